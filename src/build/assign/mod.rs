@@ -1,0 +1,1 @@
+//! Gives an existing tileset true errors.

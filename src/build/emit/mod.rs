@@ -1,0 +1,1 @@
+//! Makes a tileset from the user's own tree and meshes.

@@ -1,0 +1,1 @@
+//! Gives tiles their textures.

@@ -1,0 +1,10 @@
+//! `truetile build`.
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("build is not available yet")
+}

@@ -1,0 +1,10 @@
+//! `truetile decimate`.
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("decimate is not available yet")
+}

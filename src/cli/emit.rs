@@ -1,0 +1,10 @@
+//! `truetile emit`.
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("emit is not available yet")
+}

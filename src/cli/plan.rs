@@ -1,0 +1,10 @@
+//! `truetile plan`.
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("plan is not available yet")
+}

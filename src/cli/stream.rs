@@ -1,0 +1,10 @@
+//! `truetile stream`.
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("stream is not available yet")
+}

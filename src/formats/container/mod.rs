@@ -1,0 +1,1 @@
+//! The files that wrap glTF: b3dm, i3dm, cmpt, pnts and 3TZ.

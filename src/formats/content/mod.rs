@@ -1,0 +1,1 @@
+//! Writes a tile's content.

@@ -1,0 +1,1 @@
+//! Writes a mesh as PLY, OBJ or GLB.

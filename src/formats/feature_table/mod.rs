@@ -1,0 +1,1 @@
+//! Writes features as batch tables and as structural metadata.

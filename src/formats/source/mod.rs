@@ -1,0 +1,1 @@
+//! Reads the meshes that users bring.

@@ -1,0 +1,1 @@
+//! Shading normals that keep creases.

@@ -1,0 +1,1 @@
+//! Divides triangles among lattice-aligned cells.
