@@ -18,4 +18,4 @@ pub use lattice::{Lattice, LatticePoint};
 pub use material::{AlphaMode, Image, ImageId, Map, Material, TextureRef, Wrap};
 pub use mesh::{Mesh, NO_NORMAL, Normal, Point, Rgba, Uv, WHITE, pack_normal, unpack_normal};
 pub use model::{Feature, Model, NO_FEATURE};
-pub use weld::weld;
+pub use weld::{VertexIndex, weld};
