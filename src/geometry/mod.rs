@@ -3,6 +3,7 @@
 pub mod adjacency;
 mod bounds;
 pub mod bvh;
+pub mod colour;
 mod lattice;
 mod material;
 mod mesh;

@@ -147,7 +147,9 @@ mod tests {
             let points: Vec<LatticePoint> =
                 (0..random.usize(2..40)).map(|_| [(); 3].map(|()| random.i32(-reach..=reach))).collect();
             match split(&points, BUDGET) {
-                Some([low, high]) => assert!(!low.is_empty() && !high.is_empty() && low.len() + high.len() == points.len()),
+                Some([low, high]) => {
+                    assert!(!low.is_empty() && !high.is_empty() && low.len() + high.len() == points.len())
+                }
                 None => assert!(points.iter().all(|point| *point == points[0])),
             }
         }

@@ -37,17 +37,20 @@ impl Seam {
         }
         let vertices = whole.positions.iter().zip(uses_inside).zip(uses_anywhere);
         let shared = vertices.filter(|((_, inside), anywhere)| (1..**anywhere).contains(inside));
-        Self(shared.map(|((&position, uses_inside), &uses_anywhere)| SharedVertex { position, uses_inside, uses_anywhere }).collect())
+        Self(
+            shared
+                .map(|((&position, uses_inside), &uses_anywhere)| SharedVertex { position, uses_inside, uses_anywhere })
+                .collect(),
+        )
     }
 
     /// The seam of a parent: what its children share only with each other is set free.
     pub fn join<'a>(children: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut vertices: Vec<SharedVertex> = children.into_iter().flat_map(|seam| &seam.0).copied().collect();
         vertices.sort_by_key(|vertex| vertex.position);
-        let joined = vertices.chunk_by(|a, b| a.position == b.position).map(|same| SharedVertex {
-            uses_inside: same.iter().map(|vertex| vertex.uses_inside).sum(),
-            ..same[0]
-        });
+        let joined = vertices
+            .chunk_by(|a, b| a.position == b.position)
+            .map(|same| SharedVertex { uses_inside: same.iter().map(|vertex| vertex.uses_inside).sum(), ..same[0] });
         Self(joined.filter(|vertex| vertex.uses_inside < vertex.uses_anywhere).collect())
     }
 
