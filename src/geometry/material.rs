@@ -76,6 +76,9 @@ pub struct Material {
     pub unlit: bool,
     /// At most one per [`Map`], in that order.
     pub textures: Vec<TextureRef>,
+    /// Its texels are drawn many times over, so tiles keep its images whole, with their wrap and
+    /// transform, instead of copying them into atlases.
+    pub reuses_texels: bool,
 }
 
 impl Default for Material {
@@ -90,6 +93,7 @@ impl Default for Material {
             double_sided: true,
             unlit: false,
             textures: Vec::new(),
+            reuses_texels: false,
         }
     }
 }
