@@ -1,1 +1,4 @@
-//! The files that wrap glTF: b3dm, i3dm, cmpt, pnts and 3TZ.
+//! What wraps tile content: b3dm and its kin, and the 3TZ archive.
+
+pub mod archive;
+pub mod b3dm;

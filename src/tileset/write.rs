@@ -1,0 +1,199 @@
+//! A built tree as compact JSON: `tileset.json`, and external tilesets when the tree is large.
+//!
+//! An external tileset starts at a tile with content, and is named after that content. Where the
+//! tree is cut depends only on the tiles nearby, so a local edit renames and rewrites few files.
+//! The referring tile repeats the volume and error of the root that it leads to: no client stops there.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{ROOT, Refine, TileId, Tileset, Transform, Volume, errors, uri};
+
+/// A file is cut when it would hold more tiles than this: about 100 kB.
+const MOST_TILES: usize = 512;
+/// Fewer tiles than this are not worth a request of their own.
+const FEWEST_TILES: usize = 32;
+
+/// Spells a whole number without `.0`.
+pub(super) struct Number(pub f64);
+
+impl Serialize for Number {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let whole = self.0 as i32;
+        if f64::from(whole) == self.0 { serializer.serialize_i32(whole) } else { serializer.serialize_f64(self.0) }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct DocumentJson<'a> {
+    asset: Value,
+    geometric_error: Number,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extras: Option<&'a Value>,
+    root: TileJson<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TileJson<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transform: Option<Vec<Number>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refine: Option<&'static str>,
+    bounding_volume: &'a Volume,
+    geometric_error: Number,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content: Option<ContentJson>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extras: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    children: Vec<TileJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct ContentJson {
+    uri: String,
+}
+
+/// The JSON files of a tree made with [`Tileset::push`], by path, with `tileset.json` first.
+///
+/// Each tile has at most one content, whose name is its own. `extras` goes in the entry file.
+pub fn documents(tileset: &Tileset, version: &str, extras: &Value) -> Vec<(String, Vec<u8>)> {
+    let writer = Writer { tileset, starts_file: file_roots(tileset) };
+    let roots: Vec<TileId> = (0..tileset.tiles.len()).filter(|&id| writer.starts_file[id]).collect();
+    let document = |root: TileId| {
+        let name = writer.file_uri(root);
+        let top_level = if root == ROOT { tileset.top_level_error() } else { errors::top_level(tileset, root) };
+        let json = DocumentJson {
+            asset: serde_json::json!({ "version": version }),
+            geometric_error: Number(top_level),
+            extras: (root == ROOT && !extras.is_null()).then_some(extras),
+            root: writer.tile(root, root, &name),
+        };
+        (uri::file_name(&name).into_owned(), serde_json::to_vec(&json).expect("a tile serialises"))
+    };
+    roots.into_par_iter().map(document).collect()
+}
+
+/// Writes [`documents`] into `folder`, and returns them.
+pub fn to_folder(tileset: &Tileset, version: &str, extras: &Value, folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+    let documents = documents(tileset, version, extras);
+    for (name, bytes) in &documents {
+        let path = folder.join(name);
+        let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, bytes));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(documents)
+}
+
+/// For each tile, whether it is the root of a file.
+fn file_roots(tileset: &Tileset) -> Vec<bool> {
+    /// JSON parsers limit nesting; ours reads 62 levels of tiles.
+    const MOST_LEVELS: usize = 48;
+    let count = tileset.tiles.len();
+    let (mut starts_file, mut tiles, mut levels) = (vec![false; count], vec![1; count], vec![1; count]);
+    for (id, tile) in tileset.tiles.iter().enumerate().rev() {
+        let is_crowded = tile.children.iter().map(|&child| tiles[child]).sum::<usize>() >= MOST_TILES;
+        for &child in &tile.children {
+            let is_due = (is_crowded && tiles[child] >= FEWEST_TILES) || levels[child] >= MOST_LEVELS;
+            starts_file[child] = is_due && tileset.tiles[child].has_content();
+            let (held, deep) = if starts_file[child] { (1, 1) } else { (tiles[child], levels[child]) };
+            tiles[id] += held;
+            levels[id] = levels[id].max(deep + 1);
+        }
+    }
+    starts_file[ROOT] = true;
+    starts_file
+}
+
+struct Writer<'a> {
+    tileset: &'a Tileset,
+    starts_file: Vec<bool>,
+}
+
+impl<'a> Writer<'a> {
+    fn file_uri(&self, root: TileId) -> String {
+        if root == ROOT {
+            return "tileset.json".into();
+        }
+        let content = &self.tileset.tiles[root].contents[0].uri;
+        format!("{}.json", content.rsplit_once('.').map_or(&**content, |(stem, _)| stem))
+    }
+
+    fn tile(&self, id: TileId, file_root: TileId, file: &str) -> TileJson<'a> {
+        let tile = &self.tileset.tiles[id];
+        assert!(tile.contents.len() <= 1, "a built tile has at most one content");
+        let refers = self.starts_file[id] && id != file_root;
+        let target = if refers { Some(self.file_uri(id)) } else { tile.contents.first().map(|c| c.uri.to_string()) };
+        let inherits = id != file_root && tile.parent.is_some_and(|up| self.tileset.tiles[up].refine == tile.refine);
+        let is_placed = id == ROOT && *tile.transform != Transform::identity();
+        let children = if refers { &[] } else { tile.children.as_slice() };
+        TileJson {
+            transform: is_placed.then(|| tile.transform.iter().copied().map(Number).collect()),
+            refine: (!inherits).then_some(if tile.refine == Refine::Add { "ADD" } else { "REPLACE" }),
+            bounding_volume: &tile.volume,
+            geometric_error: Number(tile.geometric_error),
+            content: target.map(|target| ContentJson { uri: uri::relative_to(file, &target) }),
+            extras: tile.extras.as_deref().filter(|_| !refers),
+            children: children.iter().map(|&child| self.tile(child, file_root, file)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tileset::{Tile, errors::Terms};
+
+    fn quadtree(levels: usize, without: &str) -> Tileset {
+        let tile = |name: &str| Tile::new(Volume::Sphere([0.0, 0.5, 0.0, 9.0])).with_content(&format!("t/{name}.glb"));
+        let mut tileset = Tileset::new(tile("r"));
+        let mut pending = vec![(ROOT, "r".to_owned())];
+        while let Some((parent, name)) = pending.pop() {
+            for name in (0..4).map(|i| format!("{name}{i}")).filter(|name| name.len() <= levels && name != without) {
+                pending.push((tileset.push(parent, tile(&name)), name));
+            }
+        }
+        let terms = vec![Terms::default(); tileset.tiles.len()];
+        errors::assign(&mut tileset, &terms, 1.0);
+        tileset
+    }
+
+    #[test]
+    fn a_small_tree_is_one_compact_file() {
+        let [(name, bytes)] = &documents(&quadtree(1, ""), "1.0", &Value::Null)[..] else { panic!("one file") };
+        assert_eq!(name, "tileset.json");
+        let root = r#"{"refine":"REPLACE","boundingVolume":{"sphere":[0,0.5,0,9]},"geometricError":0,"content":{"uri":"t/r.glb"}}"#;
+        assert_eq!(
+            str::from_utf8(bytes).unwrap(),
+            format!(r#"{{"asset":{{"version":"1.0"}},"geometricError":72,"root":{root}}}"#)
+        );
+    }
+
+    #[test]
+    fn a_large_tree_is_split_and_reads_back_the_same() {
+        let (built, folder) = (quadtree(7, ""), tempfile::tempdir().unwrap());
+        let files = to_folder(&built, "1.1", &Value::Null, folder.path()).unwrap();
+        assert_eq!(files.len(), 17);
+        let read = Tileset::open(folder.path()).unwrap();
+        assert!(read.faults.is_empty());
+        errors::assert_sound(&read).unwrap();
+        let drawn = |tileset: &Tileset| -> Vec<_> {
+            let tiles = tileset.subtree(ROOT).map(|id| &tileset.tiles[id]).filter(|tile| tile.has_content());
+            tiles.map(|tile| (tile.contents.clone(), tile.geometric_error, tile.volume)).collect()
+        };
+        assert_eq!(drawn(&read), drawn(&built));
+    }
+
+    #[test]
+    fn a_local_edit_rewrites_one_file() {
+        let [before, after] = ["", "r12301"].map(|without| documents(&quadtree(7, without), "1.1", &Value::Null));
+        let changed: Vec<_> = after.iter().filter(|file| !before.contains(file)).map(|(name, _)| name).collect();
+        assert_eq!(changed, ["t/r12.json"]);
+    }
+}
