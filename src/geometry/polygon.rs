@@ -1,8 +1,7 @@
 //! Cuts a polygon, concave or with holes, into triangles on its own corners.
 
-use std::array::from_fn;
-
 use earcut::Earcut;
+use nalgebra::Vector3;
 
 use super::Point;
 
@@ -17,10 +16,11 @@ pub fn triangulate(points: &[Point], hole_starts: &[u32], triangles: &mut Vec<[u
         return;
     }
     let fan = (2..outer.len() as u32).map(|last| [0, last - 1, last]);
-    let Some(flatten) = projection(outer).filter(|_| points.len() > 3) else {
+    let is_finite = || points[outer.len()..].as_flattened().iter().all(|c| c.is_finite());
+    let Some(flatten) = (points.len() > 3 && is_finite()).then(|| projection(outer)).flatten() else {
         return triangles.extend(fan);
     };
-    if let &[a, b, c, d] = points {
+    if let (&[a, b, c, d], 4) = (outer, points.len()) {
         let [a, b, c, d] = [a, b, c, d].map(flatten);
         // The usual diagonal, unless it lies outside.
         let usual = turn(a, b, c) > 0.0 && turn(a, c, d) > 0.0;
@@ -37,24 +37,17 @@ pub fn triangulate(points: &[Point], hole_starts: &[u32], triangles: &mut Vec<[u
     }
 }
 
-/// The view along the axis that `ring` faces most, in which it runs counter-clockwise.
+/// The view along `ring`'s mean normal, in which it runs counter-clockwise.
 /// A ring with no area, or with a corner that is not finite, has none.
-fn projection(ring: &[Point]) -> Option<impl Fn(Point) -> [f64; 2] + use<>> {
+fn projection(ring: &[Point]) -> Option<impl Fn(Point) -> [f64; 2] + Copy + use<>> {
     // Relative to a corner, so that projected coordinates keep their precision.
-    let origin = ring[0];
-    let relative = move |point: Point| -> Point { from_fn(|i| point[i] - origin[i]) };
-    let mut normal = [0.0; 3];
-    for edge in ring[1..].windows(2) {
-        let (a, b) = (relative(edge[0]), relative(edge[1]));
-        normal = from_fn(|i| normal[i] + (a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]));
-    }
-    let axis = (1..3).fold(0, |best, i| if normal[i].abs() > normal[best].abs() { i } else { best });
-    let (next, last) = ((axis + 1) % 3, (axis + 2) % 3);
-    let (u, v) = if normal[axis] > 0.0 { (next, last) } else { (last, next) };
-    (normal[axis] != 0.0 && normal.iter().all(|c| c.is_finite())).then_some(move |point| {
-        let point = relative(point);
-        [point[u], point[v]]
-    })
+    let origin = Vector3::from(ring[0]);
+    let relative = move |point: Point| Vector3::from(point) - origin;
+    let normal: Vector3<f64> = ring[1..].windows(2).map(|edge| relative(edge[0]).cross(&relative(edge[1]))).sum();
+    let normal = normal.try_normalize(0.0).filter(|normal| normal.iter().all(|c| c.is_finite()))?;
+    let across = normal.cross(&Vector3::ith(normal.iamin(), 1.0));
+    let up = normal.cross(&across);
+    Some(move |point| [relative(point).dot(&across), relative(point).dot(&up)])
 }
 
 /// Twice the signed area of a triangle.

@@ -65,7 +65,7 @@ impl Sink for Collector {
     }
 
     fn image(&self, name: &str, encoded: Vec<u8>) -> Result<Image> {
-        let image = Err::<Image, _>(anyhow::anyhow!("{name}: no image reader"))?;
+        let image = crate::texture::probe(name, &encoded)?;
         self.collected().images.insert(image.id, encoded);
         Ok(image)
     }

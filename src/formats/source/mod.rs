@@ -5,12 +5,23 @@
 //! place; whatever is skipped is a warning.
 
 mod collect;
+pub(crate) mod companions;
+pub(crate) mod faces;
 pub mod gltf;
+mod input;
+mod obj;
+mod ply;
+mod reading;
+mod stl;
+pub(crate) mod table;
+mod text;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 pub use collect::{Collector, Loaded};
+use input::Input;
+use reading::Reading;
 
 use super::{ReadOptions, Sink};
 use crate::georef::Declared;
@@ -41,9 +52,32 @@ impl Format {
     }
 }
 
-/// Streams a mesh file into `sink`.
-pub fn read(path: &Path, _options: &ReadOptions, _sink: &dyn Sink) -> Result<Declared> {
-    bail!("{}: no reader", path.display())
+/// Streams a mesh file into `sink`. A file with no triangles gives a warning and no batches.
+pub fn read(path: &Path, options: &ReadOptions, sink: &dyn Sink) -> Result<Declared> {
+    let Some(format) = Format::of(path) else {
+        bail!(
+            "{}: not a mesh by its extension; truetile reads .obj, .ply, .stl, .gltf, .glb and CityJSON",
+            path.display()
+        );
+    };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let (reading, folder) = (Reading::new(&name, options, sink), path.parent().unwrap_or(path));
+    let in_file = || path.display().to_string();
+    let input = Input::open(path).with_context(|| format!("cannot read {}", in_file()))?;
+    let undeclared = |result: Result<()>| result.map(|()| Declared::default()).with_context(in_file);
+    let declared = match format {
+        _ if input.len == 0 => Declared::default(),
+        Format::Obj => undeclared(obj::read(&input, folder, &reading))?,
+        Format::Ply => undeclared(ply::read(&input, folder, &reading))?,
+        Format::Stl => undeclared(stl::read(&input, &reading))?,
+        Format::Gltf => bail!("no reader"),
+        Format::CityJson => super::cityjson::read(path, options, &reading)?,
+    };
+    reading.report_skipped();
+    if !reading.has_triangles() {
+        reading.note("no-triangles", "it has no triangles");
+    }
+    Ok(declared)
 }
 
 /// Reads a mesh file as one model.
