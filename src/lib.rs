@@ -24,9 +24,11 @@ pub mod formats;
 pub mod geometry;
 pub mod georef;
 pub mod lod;
+mod memory;
 pub mod stream;
 pub mod texture;
 pub mod tileset;
 mod warning;
 
+pub use memory::Memory;
 pub use warning::Warning;

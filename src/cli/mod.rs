@@ -10,6 +10,7 @@ mod output;
 mod plan;
 mod rebuild;
 mod stream;
+mod tiling;
 mod view;
 
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Stream(stream::Args),
     View(view::Args),
     Plan(plan::Args),
+    #[command(hide = true)]
+    Job(plan::JobArgs),
 }
 
 /// How a command that ran to its end came out.
@@ -77,5 +80,6 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Stream(args) => stream::run(args),
         Command::View(args) => view::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Job(args) => plan::run_job(args),
     }
 }

@@ -28,7 +28,7 @@ impl std::iter::Sum for Load {
     fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
         loads.fold(Self::default(), |sum, load| Self {
             triangles: sum.triangles + load.triangles,
-            texels: sum.texels + load.texels,
+            texels: sum.texels.saturating_add(load.texels),
         })
     }
 }
@@ -98,6 +98,12 @@ pub fn split<T: Item>(items: &[T], budget: Option<Load>) -> Option<[Vec<T>; 2]> 
         }
     }
     best.map(|(_, sides)| sides)
+}
+
+/// Two sides for items that no plane divides; `None` for a single one.
+pub fn halve<T: Item>(items: &[T]) -> Option<[Vec<T>; 2]> {
+    let (low, high) = items.split_at(items.len() / 2);
+    (!low.is_empty()).then(|| [low.to_vec(), high.to_vec()])
 }
 
 /// The point that decides which cell a triangle belongs to.

@@ -1,1 +1,14 @@
 //! Gives an existing tileset true errors.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Resources, Staged, files::SourceRoot, publish::Output};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Recipe {}
+
+pub fn stage(_: &Recipe, _: &SourceRoot, _: &Output, _: &Resources) -> Result<Staged> {
+    anyhow::bail!("assign is not available yet")
+}

@@ -1,0 +1,89 @@
+//! Shows the tiles beneath a parent to the distance engine, holding only the most recent in memory.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use lru::LruCache;
+
+use super::{
+    scratch::{Blob, Job},
+    tile::Built,
+};
+use crate::{
+    deviation::{Method, Node, SourceTree, Surface},
+    geometry::{LatticePoint, Mesh},
+};
+
+/// A surface with its adjacency and BVH is about this many times the size of its stored mesh.
+const GROWTH: u64 = 4;
+
+pub struct Surfaces {
+    budget: u64,
+    held: Mutex<(LruCache<Blob, Arc<Surface>>, u64)>,
+}
+
+impl Surfaces {
+    pub fn new(budget: u64) -> Self {
+        Self { budget, held: Mutex::new((LruCache::unbounded(), 0)) }
+    }
+
+    /// Stores a tile's geometry for its ancestors.
+    pub fn add(&self, job: &Job, mesh: &Mesh<LatticePoint>) -> Result<(Blob, Arc<Surface>)> {
+        let blob = job.put_value(&Mesh::new(mesh.positions.clone(), mesh.triangles.clone()))?;
+        Ok((blob, self.hold(blob, Surface::new(mesh))))
+    }
+
+    fn get(&self, job: &Job, blob: Blob) -> Result<Arc<Surface>> {
+        let held = self.held.lock().expect("no holder of the lock panics").0.get(&blob).cloned();
+        held.map_or_else(|| Ok(self.hold(blob, Surface::new(&job.read_value::<Mesh<LatticePoint>>(blob)?))), Ok)
+    }
+
+    fn hold(&self, blob: Blob, surface: Surface) -> Arc<Surface> {
+        let surface = Arc::new(surface);
+        let (cache, bytes) = &mut *self.held.lock().expect("no holder of the lock panics");
+        if cache.put(blob, surface.clone()).is_none() {
+            *bytes += GROWTH * blob.length;
+        }
+        while let Some((oldest, _)) = (*bytes > self.budget).then(|| cache.pop_lru()).flatten() {
+            *bytes -= GROWTH * oldest.length;
+        }
+        surface
+    }
+
+    /// The trees under `children`, whose own ids are 0, 1, 2 and so on.
+    pub fn beneath<'a>(&'a self, job: &'a Job, children: &'a [Built], method: Method) -> impl SourceTree {
+        let mut tiles: Vec<(&Built, usize)> = children.iter().map(|child| (child, 0)).collect();
+        for id in 0.. {
+            let first_child = tiles.len();
+            let Some((tile, first)) = tiles.get_mut(id) else { break };
+            *first = first_child;
+            let tile = *tile;
+            tiles.extend(tile.children.iter().map(|child| (child, 0)));
+        }
+        Beneath { surfaces: self, job, tiles, method }
+    }
+}
+
+struct Beneath<'a> {
+    surfaces: &'a Surfaces,
+    job: &'a Job<'a>,
+    /// Each with the id of its first child.
+    tiles: Vec<(&'a Built, usize)>,
+    method: Method,
+}
+
+impl SourceTree for Beneath<'_> {
+    fn node(&self, id: usize) -> Node {
+        let (tile, first_child) = self.tiles[id];
+        Node {
+            bounds: tile.source_bounds,
+            area: tile.source_area,
+            children: (first_child..first_child + tile.children.len()).collect(),
+            certificate: tile.deviation.filter(|_| self.method == Method::Certified).map(|found| found.certificate()),
+        }
+    }
+
+    fn surface(&self, id: usize) -> Result<Arc<Surface>> {
+        self.surfaces.get(self.job, self.tiles[id].0.geometry)
+    }
+}
