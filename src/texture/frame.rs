@@ -21,8 +21,18 @@ impl Frame {
     }
 
     #[inline]
-    fn apply(&self, [u, v]: [f64; 2]) -> Place {
+    pub fn apply(&self, [u, v]: [f64; 2]) -> Place {
         self.0.map(|[a, b, c]| a * u + b * v + c)
+    }
+
+    /// The map from `other`'s texels to this frame's.
+    pub fn after_undoing(&self, other: &Self) -> Self {
+        let [[a, b, x], [c, d, y]] = other.0;
+        let scale = Some(1.0 / other.determinant()).filter(|scale| scale.is_finite()).unwrap_or(0.0);
+        Self(self.0.map(|[p, q, offset]| {
+            let (along_x, along_y) = ((p * d - q * c) * scale, (q * a - p * b) * scale);
+            [along_x, along_y, offset - along_x * x - along_y * y]
+        }))
     }
 
     /// Texels per unit of UV area; negative for a mirror image.
@@ -51,6 +61,12 @@ pub fn places<P: Copy + Default>(model: &Model<P>, triangle: usize) -> Option<[P
 /// How many texels the triangle adds to a leaf's atlas.
 pub fn texels<P: Copy + Default>(model: &Model<P>, triangle: usize) -> f32 {
     places(model, triangle).map_or(0.0, |corners| footprint(corners) as f32)
+}
+
+/// The triangle's area in the texels of its sharpest map; `None` if it is plain.
+pub fn texel_area<P: Copy + Default>(model: &Model<P>, triangle: usize) -> Option<f64> {
+    let frame = Frame::of(sharpest(model.material(triangle))?);
+    Some(area(model.mesh.uvs.get(triangle)?.map(|uv| frame.place(uv))))
 }
 
 /// The area, or for a sliver the row of texels that it runs through.

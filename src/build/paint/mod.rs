@@ -2,14 +2,20 @@
 //!
 //! Plain models pass through unchanged.
 
+mod atlases;
+mod leaf;
+mod parent;
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+pub use parent::{for_simplifying, parent_triangles};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    geometry::{Image, LatticePoint, Model},
-    texture::{ImageStore, TextureOptions},
+    geometry::{Image, ImageId, LatticePoint, Model},
+    texture::{ImageStore, Pages, Pixels, TextureOptions},
 };
 
 /// A tile's surface with the images that it is drawn with.
@@ -22,40 +28,46 @@ pub struct Painted {
     pub texel_size: f64,
     /// Atlas UVs may be rounded to this many steps per texel. Times an atlas's side, it fits 16 bits.
     pub uv_steps: u32,
+    /// The images before encoding, so that compression's flaws do not build up from level to level.
+    originals: Vec<(ImageId, Original)>,
+    /// How many texels lie on the surface.
+    texels: f64,
+    textured_triangles: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Original {
+    Atlas(Pixels),
+    Page(Image),
 }
 
 impl Painted {
+    fn plain(model: Model<LatticePoint>) -> Self {
+        let (images, originals) = Default::default();
+        Self { model, images, texel_size: 0.0, uv_steps: 1, originals, texels: 0.0, textured_triangles: 0 }
+    }
+
     pub fn heap_bytes(&self) -> usize {
-        self.model.mesh.triangles.len() * 64
+        let mesh = &self.model.mesh;
+        let surface = size_of_val(&*mesh.positions) + size_of_val(&*mesh.triangles);
+        let corners = size_of_val(&*mesh.normals) + size_of_val(&*mesh.colours) + size_of_val(&*mesh.uvs);
+        let originals = self.originals.iter().map(|(_, original)| match original {
+            Original::Atlas(pixels) => size_of_val(&*pixels.texels),
+            Original::Page(_) => 0,
+        });
+        let images: usize = self.images.iter().map(|(_, encoded)| encoded.len()).chain(originals).sum();
+        surface + corners + size_of_val(&*mesh.materials) + size_of_val(&*mesh.features) + images
     }
 }
 
 pub struct Painter<'a> {
-    _store: &'a dyn ImageStore,
+    options: TextureOptions,
+    pages: Pages<'a>,
 }
 
 impl<'a> Painter<'a> {
     /// Holds at most `memory_budget` bytes of decoded pages, and the rest in a file in `spill_dir`.
-    pub fn new(_options: &TextureOptions, store: &'a dyn ImageStore, _memory_budget: u64, _spill_dir: &Path) -> Self {
-        Self { _store: store }
+    pub fn new(options: &TextureOptions, store: &'a dyn ImageStore, memory_budget: u64, spill_dir: &Path) -> Self {
+        Self { options: options.clone(), pages: Pages::new(store, memory_budget, spill_dir) }
     }
-
-    pub fn leaf(&self, model: Model<LatticePoint>) -> Result<Painted> {
-        ensure!(!model.is_textured(), "textures are not supported yet");
-        Ok(Painted { model, images: Vec::new(), texel_size: 0.0, uv_steps: 1 })
-    }
-
-    pub fn parent(&self, drawn: Model<LatticePoint>, _children: &[&Painted]) -> Result<Painted> {
-        self.leaf(drawn)
-    }
-}
-
-/// A leaf's model as its parent simplifies it: no UVs, and textured materials that look alike made one.
-pub fn for_simplifying(model: &Model<LatticePoint>) -> Model<LatticePoint> {
-    model.clone()
-}
-
-/// The triangle count that balances a parent's texels; `None` if the children are plain.
-pub fn parent_triangles(_children: &[&Painted]) -> Option<usize> {
-    None
 }
