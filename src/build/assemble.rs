@@ -21,6 +21,8 @@ use crate::{
 pub struct Measured {
     /// The index of its parent, which comes before it; `None` for the first.
     pub parent: Option<usize>,
+    /// The user's own name for it.
+    pub id: Option<String>,
     /// The content, already staged.
     pub content: FileRecord,
     /// Of its own content. Its volume also holds all that is beneath it.
@@ -72,11 +74,12 @@ fn tree(tiles: &[Measured], frame: &Frame) -> Tileset {
         tile.parent.inspect(|&parent| bounds[parent] = bounds[parent].union(bounds[index]));
     }
     let tile = |index: usize| {
-        let Measured { content, triangles, decoded_bytes, terms, .. } = &tiles[index];
+        let Measured { id, content, triangles, decoded_bytes, terms, .. } = &tiles[index];
         let mut extras = json!({ "decodedBytes": decoded_bytes, "triangles": triangles });
         if terms.detail > 0.0 {
             extras["detail"] = errors::round_up(terms.detail * step).into();
         }
+        id.as_deref().inspect(|&id| extras["id"] = id.into());
         let volume = Volume::around(&bounds[index].map(|corner| corner.map(|steps| steps * step)));
         Tile::new(volume).with_content(&content.path).with_extras(&extras)
     };
@@ -116,6 +119,7 @@ fn record(tileset: &Tileset, id: TileId, tile: &Measured, set_by: SetBy, frame: 
     };
     TileRecord {
         tile: tileset.path(id),
+        id: tile.id.clone(),
         depth: tileset.tiles[id].depth,
         uri: Some(tile.content.path.clone()),
         geometric_error: tileset.tiles[id].geometric_error,

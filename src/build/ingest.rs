@@ -122,6 +122,11 @@ impl Ingest {
         self.placed.iter().map(|placed| &placed.source)
     }
 
+    /// In the order of the recipe's meshes.
+    pub fn placed(&self) -> impl Iterator<Item = (&Source, &Placement)> {
+        self.placed.iter().map(|placed| (&placed.source, &placed.placement))
+    }
+
     /// The jobs of reading and binning.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         self.placed.iter().flat_map(|placed| placed.bin_jobs.iter().copied().chain([placed.source.key]))

@@ -63,6 +63,9 @@ pub enum Recipe {
 pub struct TileRecord {
     /// Its place in the tree: `root/2/0` is the first child of the root's third child.
     pub tile: String,
+    /// Its name in a tree that the user gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub depth: u32,
     pub uri: Option<String>,
     pub geometric_error: f64,

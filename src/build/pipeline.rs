@@ -164,7 +164,8 @@ impl Build<'_> {
             let content =
                 assemble::stage_content(output, &scratch.read(content)?, self.recipe.options.content.content)?;
             progress.inc(1);
-            Ok(Measured { parent, content, bounds, triangles, decoded_bytes, terms: kept.terms, deviation, texel_size })
+            let (id, terms) = (None, kept.terms);
+            Ok(Measured { parent, id, content, bounds, triangles, decoded_bytes, terms, deviation, texel_size })
         };
         order.into_par_iter().map(stage).collect()
     }

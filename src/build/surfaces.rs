@@ -33,7 +33,7 @@ impl Surfaces {
         Ok((blob, self.hold(blob, Surface::new(mesh))))
     }
 
-    fn get(&self, job: &Job, blob: Blob) -> Result<Arc<Surface>> {
+    pub fn get(&self, job: &Job, blob: Blob) -> Result<Arc<Surface>> {
         let held = self.held.lock().expect("no holder of the lock panics").0.get(&blob).cloned();
         held.map_or_else(|| Ok(self.hold(blob, Surface::new(&job.read_value::<Mesh<LatticePoint>>(blob)?))), Ok)
     }
