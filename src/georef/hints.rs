@@ -79,7 +79,7 @@ pub fn check_map<'a>(bounds: &Aabb, projection: &'a Projection) -> Result<(Locat
     let warning = (is_out_of_zone || !place.operation.covers(&place)).then(|| {
         let message = format!(
             "the model lands near longitude {:.0}, latitude {:.0}, outside the area of {name}: check --crs and \
-             --offset, and that x is the easting",
+             --offset, and give --north-first if x is the northing",
             place.longitude, place.latitude
         );
         Warning::new("outside-crs-area", message)

@@ -21,6 +21,9 @@ pub struct PlacementOptions {
     /// An EPSG code (EPSG:32618, EPSG:28355+5773), WKT, a PROJ string or a .prj file; `local` ignores any georeference
     #[arg(long, value_parser = crs_text, conflicts_with = "anchor")]
     pub crs: Option<String>,
+    /// The vertices give the northing or latitude first
+    #[arg(long)]
+    pub north_first: bool,
     /// Added to every vertex: easting, northing and height in the CRS's units
     #[arg(long, value_name = "X,Y,Z", value_parser = position, allow_hyphen_values = true)]
     pub offset: Option<Point>,

@@ -26,7 +26,7 @@ pub struct Placement {
 /// From a file's coordinates to its CRS's: upright, scaled, shifted.
 #[derive(Clone, Copy)]
 pub(super) struct Affine {
-    pub y_up: bool,
+    pub axes: Axes,
     pub scale: Point,
     pub offset: Point,
 }
@@ -39,15 +39,25 @@ pub(super) enum Route {
     Map(Ground),
 }
 
+/// How a file's axes differ from east, north, up.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Axes {
+    pub y_up: bool,
+    pub north_first: bool,
+}
+
+impl Axes {
+    #[inline]
+    pub fn upright(self, [x, y, z]: Point) -> Point {
+        let [first, second, up] = if self.y_up { [x, -z, y] } else { [x, y, z] };
+        if self.north_first { [second, first, up] } else { [first, second, up] }
+    }
+}
+
 impl Affine {
     #[inline]
-    fn upright(&self, [x, y, z]: Point) -> Point {
-        if self.y_up { [x, -z, y] } else { [x, y, z] }
-    }
-
-    #[inline]
     pub fn apply(&self, point: Point) -> Point {
-        let upright = self.upright(point);
+        let upright = self.axes.upright(point);
         from_fn(|i| upright[i] * self.scale[i] + self.offset[i])
     }
 }
@@ -81,7 +91,9 @@ impl Placement {
         })
     }
 
-    /// Takes positions and normals from the file's coordinates to `frame`'s. No placement mirrors.
+    /// Takes positions and normals from the file's coordinates to `frame`'s.
+    ///
+    /// Winding is kept: rings that list the northing first still run anticlockwise on the ground.
     pub fn apply(&self, mesh: &mut Mesh, frame: &LocalFrame) -> Result<()> {
         let affine = self.affine;
         let axes = match &self.route {
@@ -128,7 +140,7 @@ impl Placement {
 
     /// Where the file's three axes point in `frame`, given where the CRS's point in the world.
     fn rotation(&self, world_axes: &[Point; 3], frame: &LocalFrame) -> [Point; 3] {
-        XYZ.map(|axis| frame.direction_to_local(combine(world_axes, self.affine.upright(axis))))
+        XYZ.map(|axis| frame.direction_to_local(combine(world_axes, self.affine.axes.upright(axis))))
     }
 }
 

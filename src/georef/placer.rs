@@ -16,7 +16,7 @@ use super::{
     geoid::Geoid,
     hints,
     patch::Ground,
-    placement::{Affine, Route},
+    placement::{Affine, Axes, Route},
     projection::Projection,
     sidecar::Finder,
 };
@@ -49,7 +49,7 @@ struct Reference {
     /// The definition, and what gave it.
     crs: Option<(String, String)>,
     offset: Point,
-    y_up: bool,
+    axes: Axes,
     files: Vec<PathBuf>,
     warnings: Vec<Warning>,
 }
@@ -79,7 +79,8 @@ impl Placer {
         // OpenDroneMap keeps a map offset in CESIUM_RTC, with no height, and leaves its glTF Z up.
         let is_map_offset = declared.rtc_centre.is_some_and(|[x, y, z]| z == 0.0 && [x, y] != [0.0; 2]);
         let y_up = options.up.map_or(declared.y_up && !is_map_offset, |up| up == Up::Y);
-        let mut found = Reference { y_up, ..Reference::default() };
+        let axes = Axes { y_up, north_first: options.north_first };
+        let mut found = Reference { axes, ..Reference::default() };
         if options.anchor.is_some() {
             return Ok(Reference { offset: options.offset.unwrap_or_default(), ..found });
         }
@@ -94,8 +95,7 @@ impl Placer {
         if let Some(sidecar) = if is_settled { None } else { self.finder.find(source)? } {
             found.crs = found.crs.or(sidecar.crs.as_deref().map(|crs| named(crs, &sidecar.name)));
             found.files.clone_from(&sidecar.files);
-            let upright = Affine { y_up, scale: [1.0; 3], offset: [0.0; 3] };
-            if offset.is_none() && hints::includes_offset(&moved(bounds, &upright), sidecar.offset) {
+            if offset.is_none() && hints::includes_offset(&moved(bounds, |point| axes.upright(point)), sidecar.offset) {
                 let message =
                     format!("the coordinates already include the offset in {}: it was not added", sidecar.name);
                 found.warnings.push(Warning::new("offset-already-applied", message));
@@ -122,7 +122,7 @@ impl Placer {
     }
 
     fn placement(&self, reference: Reference, bounds: &Aabb) -> Result<Placement> {
-        let Reference { crs, offset, y_up, mut files, mut warnings } = reference;
+        let Reference { crs, offset, mut axes, mut files, mut warnings } = reference;
         let (system, named_by) = match (self.options.anchor, crs) {
             (Some(place), _) => {
                 (System::Tangent { place, heading: self.options.heading.unwrap_or(0.0) }, Some("--anchor".into()))
@@ -133,12 +133,18 @@ impl Placer {
             }
             (None, None) => (System::Local { metres_per_unit: 1.0 }, None),
         };
-        let (affine, metres_per_unit) = self.affine(&system, y_up, offset);
-        let up = if y_up { Up::Y } else { Up::Z };
+        if matches!(&system, System::Map(projection) if projection.crs.metres_per_unit().is_none()) {
+            // Exports from CityGML keep EPSG's order, which shows wherever the second number is no latitude.
+            let [first, second, _] = axes.upright(bounds.centre());
+            axes.north_first |= offset == [0.0; 3] && first.abs() <= 90.0 && (90.0..=180.0).contains(&second.abs());
+        }
+        let (affine, metres_per_unit) = self.affine(&system, axes, offset);
+        let up = if axes.y_up { Up::Y } else { Up::Z };
         let mut summary = Summary {
             crs: None,
             named_by,
             up,
+            north_first: axes.north_first,
             metres_per_unit,
             offset,
             operation: None,
@@ -146,7 +152,7 @@ impl Placer {
             heights: None,
         };
         // An empty file among many has nothing to check, and lies wherever its offset does.
-        let bounds = (!bounds.is_empty()).then(|| moved(bounds, &affine));
+        let bounds = (!bounds.is_empty()).then(|| moved(bounds, |point| affine.apply(point)));
         let route = match system {
             System::Local { .. } => {
                 if self.options.crs.is_none() {
@@ -188,18 +194,18 @@ impl Placer {
     }
 
     /// Gives x and y in a map's own unit and everything else in metres. Also returns the vertices' unit.
-    fn affine(&self, system: &System, y_up: bool, offset: Point) -> (Affine, f64) {
+    fn affine(&self, system: &System, axes: Axes, offset: Point) -> (Affine, f64) {
         let given = self.options.units.map(|units| units.metres());
         if let System::Map(projection) = system {
             let (map_unit, height_unit) = (projection.crs.metres_per_unit(), projection.crs.metres_per_height_unit());
             let across = given.zip(map_unit).map_or(1.0, |(given, map_unit)| given / map_unit);
             let scale = [across, across, given.unwrap_or(height_unit)];
             let offset = [offset[0], offset[1], offset[2] * height_unit];
-            return (Affine { y_up, scale, offset }, given.or(map_unit).unwrap_or(height_unit));
+            return (Affine { axes, scale, offset }, given.or(map_unit).unwrap_or(height_unit));
         }
         let own = if let System::Local { metres_per_unit } = system { *metres_per_unit } else { 1.0 };
         let unit = given.unwrap_or(own);
-        (Affine { y_up, scale: [unit; 3], offset: offset.map(|along| along * own) }, unit)
+        (Affine { axes, scale: [unit; 3], offset: offset.map(|along| along * own) }, unit)
     }
 
     /// Also notes the choice in `summary`.
@@ -215,8 +221,8 @@ impl Placer {
     }
 }
 
-fn moved(bounds: &Aabb, affine: &Affine) -> Aabb {
-    Aabb::around([bounds.min, bounds.max].map(|corner| affine.apply(corner)))
+fn moved(bounds: &Aabb, convert: impl Fn(Point) -> Point) -> Aabb {
+    Aabb::around([bounds.min, bounds.max].map(convert))
 }
 
 /// `heading` is in degrees, clockwise from north.

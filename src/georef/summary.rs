@@ -16,6 +16,8 @@ pub struct Summary {
     /// What named it: a flag, a sidecar or the file itself.
     pub named_by: Option<String>,
     pub up: Up,
+    /// The vertices give the northing or latitude first.
+    pub north_first: bool,
     /// The length of one unit of the vertices; of their heights, where x and y are degrees.
     pub metres_per_unit: f64,
     /// Added to every vertex, in the CRS's units.
@@ -35,6 +37,9 @@ impl fmt::Display for Summary {
         )?;
         if let Some(named_by) = &self.named_by {
             write!(f, ", from {named_by}")?;
+        }
+        if self.north_first {
+            f.write_str("; north first")?;
         }
         if let [x, y, z] = self.offset
             && self.offset != [0.0; 3]
