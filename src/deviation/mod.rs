@@ -4,17 +4,35 @@
 //! proven, rounding included. Lengths are in the surfaces' own unit, and no result depends on the thread count or the
 //! vector instructions.
 
+mod bound;
+mod diameter;
+mod from_source;
+mod overlay;
+mod parts;
 mod report;
+mod sampled;
 mod source;
+mod statistics;
 mod surface;
+#[cfg(test)]
+mod tests;
+mod to_source;
+mod walk;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use report::{Certificate, Deviation, Distance};
 pub use source::{Node, SourceTree};
 pub use surface::Surface;
+
+use self::{bound::Bound, source::Source, statistics::Sampled};
+
+/// Squares of lengths must fit single precision.
+const LARGEST_COORDINATE: f64 = 1e15;
+/// What the last roundings of a distance can amount to, as a share of the largest coordinate.
+const ROUNDING: f64 = 32.0 * f64::EPSILON;
 
 /// Which distances make up the deviation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum, Serialize, Deserialize, JsonSchema)]
@@ -75,8 +93,73 @@ impl Settings {
 /// Measures `drawn` against the leaves under `roots`, which are a tile's children or any list of pieces.
 ///
 /// Fails if either side has no triangles, or if a surface cannot be loaded.
-pub fn measure(_drawn: &Surface, _tree: &dyn SourceTree, _roots: &[usize], _settings: &Settings) -> Result<Deviation> {
-    anyhow::bail!("the distance engine is not available yet")
+pub fn measure(drawn: &Surface, tree: &dyn SourceTree, roots: &[usize], settings: &Settings) -> Result<Deviation> {
+    ensure!(drawn.triangles() > 0, "there are no triangles to measure");
+    let source = Source::new(tree, roots).context("the source has no triangles to measure against")?;
+    let extent = drawn.bounds().union(source[source.root()].bounds);
+    let magnitude = extent.min.into_iter().chain(extent.max).fold(0.0, |largest, c| c.abs().max(largest));
+    ensure!(
+        magnitude <= LARGEST_COORDINATE && (drawn.area() + source[source.root()].area).is_finite(),
+        "cannot measure coordinates that are not numbers or are beyond {LARGEST_COORDINATE:e}"
+    );
+    let (to_samples, from_samples) = rayon::join(
+        || statistics::to_source(drawn, &source, settings.samples),
+        || statistics::from_source(drawn, &source, settings.samples),
+    );
+    let (to_samples, from_samples) = (to_samples?, from_samples?);
+    let (to, from, rounding) = match settings.method {
+        Method::Certified => {
+            let rounding = ROUNDING * magnitude;
+            let (to, from) = certify(drawn, &source, settings, rounding, [&to_samples, &from_samples])?;
+            (to, from, rounding)
+        }
+        Method::Sampled => {
+            let (to, from) = rayon::join(
+                || sampled::to_source(drawn, &source),
+                || sampled::from_source(drawn, &source, settings.cap_by_part),
+            );
+            (to?, from?, 0.0)
+        }
+    };
+    let distance = |bound: &Bound, Sampled { p95, mean, rms, .. }| {
+        let (lower, upper) = ((bound.lower - rounding).max(0.0), bound.upper.max(bound.lower) + rounding);
+        Distance { lower, upper, p95, mean, rms, worst: bound.worst }
+    };
+    let (to_source, from_source) = (distance(&to, to_samples), distance(&from, from_samples));
+    Ok(Deviation { to_source, from_source, drops_parts: from.drops_parts })
+}
+
+/// Proves the distances to and from the source.
+fn certify(
+    drawn: &Surface,
+    source: &Source,
+    settings: &Settings,
+    rounding: f64,
+    [to_samples, from_samples]: [&Sampled; 2],
+) -> Result<(Bound, Bound)> {
+    // Both leave room for the rounding that is added afterwards. A limit near the rounding itself could never be met.
+    let floor = (0.98 * settings.floor).max(512.0 * rounding).max(1e-30);
+    let start = Bound::new(0.98 * settings.tolerance, floor, drawn.corners(0)[0]);
+    let (mut to, mut from) = (start, start);
+    to_samples.worst.into_iter().for_each(|found| to.raise(found));
+    from_samples.worst.into_iter().filter(|_| !settings.cap_by_part).for_each(|found| from.raise(found));
+    let prove_to = |bound| to_source::prove(drawn, source, bound);
+    let prove_from = |bound| from_source::prove(drawn, source, settings.cap_by_part, bound);
+    match settings.tight {
+        Tight::Both => {
+            let (to, from) = rayon::join(|| prove_to(to), || prove_from(from));
+            Ok((to?, from?))
+        }
+        // What is missing is nearly always the larger, so it goes first.
+        Tight::Only(Metric::TwoSided) => {
+            let from = prove_from(from.knowing(to.known))?;
+            Ok((prove_to(to.knowing(from.known))?, from))
+        }
+        Tight::Only(Metric::OneSided) => {
+            let to = prove_to(to)?;
+            Ok((to, prove_from(from.knowing(to.known))?))
+        }
+    }
 }
 
 /// Measures `drawn` against one surface.

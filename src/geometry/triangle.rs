@@ -2,7 +2,7 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::Point;
+use super::{Aabb, Point};
 
 pub type Triangle = [Point; 3];
 
@@ -56,6 +56,17 @@ pub fn normal([a, b, c]: Triangle) -> Point {
 #[inline]
 pub fn area(triangle: Triangle) -> f64 {
     length(normal(triangle)) / 2.0
+}
+
+#[inline]
+pub fn longest_side_squared([a, b, c]: Triangle) -> f64 {
+    let longer = |x: f64, y: f64| if x > y { x } else { y };
+    longer(longer(distance_squared(a, b), distance_squared(b, c)), distance_squared(c, a))
+}
+
+#[inline]
+pub fn bounds([a, b, c]: Triangle) -> Aabb {
+    Aabb { min: a, max: a }.including(b).including(c)
 }
 
 /// The point with these barycentric weights.

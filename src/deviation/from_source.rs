@@ -1,0 +1,221 @@
+//! Proves how far the source lies from what is drawn, going down the tile tree only where it must.
+//!
+//! Every source point under a certified node is within that node's certificate of the node's own surface. So a triangle
+//! of the node whose distance to what is drawn, plus the certificate, is within the limit vouches for all the source
+//! near it. The source near the other triangles stays in doubt, and is passed to the children as a list of boxes. Only
+//! leaves raise the lower bound.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::{
+    Certificate, Surface,
+    bound::{Bound, LIKELIEST, likeliest},
+    overlay::{self, Estimate},
+    parts::Caps,
+    source::{Source, around},
+    walk::Walk,
+};
+use crate::geometry::{Aabb, triangle};
+
+/// Nodes loaded at once.
+const BATCH: usize = 8;
+/// A longer list of boxes is merged down to this.
+const MOST_BOXES: usize = 4096;
+
+/// The source under a node that is still in doubt.
+#[derive(Clone)]
+struct Task {
+    node: usize,
+    /// Every point in doubt is in one of these.
+    regions: Arc<[Aabb]>,
+    /// Where the node's bounds meet the rest of the source.
+    seams: Vec<Aabb>,
+}
+
+/// A node's triangles that may vouch for a task's points, or are those points.
+struct Visit {
+    task: Task,
+    surface: Arc<Surface>,
+    slots: Vec<u32>,
+    estimates: Vec<Estimate>,
+}
+
+struct Proof<'a> {
+    drawn: &'a Surface,
+    source: &'a Source<'a>,
+    cap_by_part: bool,
+}
+
+pub(super) fn prove(drawn: &Surface, source: &Source, cap_by_part: bool, mut bound: Bound) -> Result<Bound> {
+    let proof = Proof { drawn, source, cap_by_part };
+    let mut tasks = vec![Task { node: source.root(), regions: Arc::new([Aabb::EVERYWHERE]), seams: Vec::new() }];
+    let mut is_probed = false;
+    while !tasks.is_empty() {
+        // Until the probe has found a distance, there is no telling which certificates are of use.
+        let useful = if is_probed { bound.useful_certificate() } else { f64::INFINITY };
+        let visits = proof.visit(&mut tasks, useful)?;
+        if !is_probed {
+            proof.probe(&visits, &mut bound)?;
+            is_probed = true;
+        }
+        proof.search_leaves(&visits, &mut bound)?;
+        for visit in &visits {
+            if let Some(certificate) = source[visit.task.node].certificate {
+                let regions = proof.vouch(visit, certificate, &mut bound)?;
+                tasks.extend(proof.children(&visit.task, regions));
+            }
+        }
+    }
+    Ok(bound)
+}
+
+impl Proof<'_> {
+    /// Takes a batch off `tasks`, passing through nodes with no certificate within `useful`, and estimates it.
+    fn visit(&self, tasks: &mut Vec<Task>, useful: f64) -> Result<Vec<Visit>> {
+        let mut batch = Vec::new();
+        while batch.len() < BATCH
+            && let Some(task) = tasks.pop()
+        {
+            match self.source[task.node].certificate {
+                Some(certificate) if certificate.from_source <= useful => batch.push((task, certificate.from_source)),
+                None if self.source.is_leaf(task.node) => batch.push((task, 0.0)),
+                _ => tasks.extend(self.children(&task, task.regions.clone())),
+            }
+        }
+        let visit = |(task, reach): (Task, f64)| {
+            let surface = self.source.surface(task.node)?;
+            let slots = surface.slots_in(task.regions.iter().map(|&region| around(region, reach)));
+            let estimates = overlay::estimate(slots.len(), &|index| surface.corners(slots[index]), self.drawn);
+            Ok(Visit { task, surface, slots, estimates })
+        };
+        batch.into_par_iter().map(visit).collect()
+    }
+
+    fn children(&self, task: &Task, regions: Arc<[Aabb]>) -> Vec<Task> {
+        let siblings = &self.source[task.node].children;
+        let child = |&node: &usize| {
+            let bounds = self.source[node].bounds;
+            let regions: Arc<[Aabb]> = regions.iter().filter_map(|&region| overlap(region, bounds)).collect();
+            let others = siblings.iter().filter(|&&other| other != node).map(|&other| self.source[other].bounds);
+            let outside = others.map(|other| around(other, super::parts::SAME_PLACE)).chain(task.seams.iter().copied());
+            let seams = outside.filter_map(|other| overlap(other, bounds)).collect();
+            (!regions.is_empty()).then_some(Task { node, regions, seams })
+        };
+        siblings.iter().rev().filter_map(child).collect()
+    }
+
+    /// Raises the bound by following the likeliest triangles down to the leaves. Proves nothing.
+    fn probe(&self, visits: &[Visit], bound: &mut Bound) -> Result<()> {
+        let inner = |visit: &Visit| !self.source.is_leaf(visit.task.node);
+        let mut tasks = Vec::new();
+        for run in likeliest_of(visits, inner, true).chunk_by(|a, b| a.0 == b.0) {
+            let visit = &visits[run[0].0];
+            let reach = self.source[visit.task.node].certificate.map_or(0.0, |certificate| certificate.from_source);
+            let regions = run.iter().map(|&(_, index)| around(visit.bounds(index), reach / 2.0));
+            tasks.extend(self.children(&visit.task, regions.collect()));
+        }
+        if !tasks.is_empty() {
+            let visits = self.visit(&mut tasks, f64::INFINITY)?;
+            self.search(&visits, &likeliest_of(&visits, |visit| self.source.is_leaf(visit.task.node), false), bound)?;
+            self.probe(&visits, bound)?;
+        }
+        Ok(())
+    }
+
+    /// Settles all the triangles of the leaves among `visits`.
+    fn search_leaves(&self, visits: &[Visit], bound: &mut Bound) -> Result<()> {
+        let is_leaf = |visit: &Visit| self.source.is_leaf(visit.task.node);
+        self.search(visits, &likeliest_of(visits, is_leaf, false), bound)?;
+        let mut doubtful = Vec::new();
+        for (which, visit) in visits.iter().enumerate().filter(|(_, visit)| is_leaf(visit)) {
+            doubtful.extend(bound.sift(&visit.estimates, 0.0).into_iter().map(|index| (which, index)));
+        }
+        bound.share(&doubtful, |triangles, bound| self.search(visits, triangles, bound).map(|()| Vec::<()>::new()))?;
+        Ok(())
+    }
+
+    /// Settles source triangles, each given by its visit and its index there, and raises the bound as it must.
+    fn search(&self, visits: &[Visit], triangles: &[(usize, usize)], bound: &mut Bound) -> Result<()> {
+        let (mut walk, mut caps) = (Walk::new(self.drawn), Caps::new(self.source));
+        'triangles: for &(which, index) in triangles {
+            let Visit { task, surface, slots, estimates } = &visits[which];
+            let (slot, estimate) = (slots[index], estimates[index]);
+            if bound.settles(estimate.upper.into()) || caps.recalls(task.node, surface, slot, bound) {
+                continue;
+            }
+            walk.start(surface.corners(slot), estimate.hint);
+            while let Some(found) = walk.advance(bound.known, bound.limit()) {
+                if !self.cap_by_part {
+                    bound.raise(found);
+                } else if caps.raise(task.node, surface, slot, found, bound)? {
+                    continue 'triangles;
+                }
+            }
+            bound.accept(walk.upper());
+        }
+        Ok(())
+    }
+
+    /// Settles what a certified node can, and returns the regions that stay in doubt.
+    fn vouch(&self, visit: &Visit, certificate: Certificate, bound: &mut Bound) -> Result<Arc<[Aabb]>> {
+        let reach = certificate.from_source;
+        if reach > bound.useful_certificate() || (certificate.drops_parts && !self.cap_by_part) {
+            return Ok(visit.task.regions.clone());
+        }
+        let doubtful = bound.sift(&visit.estimates, reach);
+        let mut regions = bound.share(&doubtful, |indices, bound| {
+            let mut walk = Walk::new(self.drawn);
+            let mut is_beyond = |&index: &usize| {
+                let triangle = visit.surface.corners(visit.slots[index]);
+                let upper = walk.within(triangle, &visit.estimates[index], bound.limit() - reach);
+                upper.map(|upper| bound.accept(upper + reach)).is_none()
+            };
+            Ok(indices
+                .iter()
+                .filter(|index| is_beyond(index))
+                .map(|&index| around(visit.bounds(index), reach))
+                .collect())
+        })?;
+        if certificate.drops_parts {
+            bound.accept(reach);
+            bound.drops_parts = true;
+            // A part that was small within the node may go on outside it, and then its size is not known.
+            for &seam in &visit.task.seams {
+                regions.extend(visit.task.regions.iter().filter_map(|&region| overlap(region, around(seam, reach))));
+            }
+        }
+        let run = regions.len().div_ceil(MOST_BOXES).max(1);
+        Ok(regions.chunks(run).map(|run| run.iter().copied().fold(Aabb::EMPTY, Aabb::union)).collect())
+    }
+}
+
+impl Visit {
+    fn bounds(&self, index: usize) -> Aabb {
+        triangle::bounds(self.surface.corners(self.slots[index]))
+    }
+}
+
+/// The likeliest triangles of the chosen visits, each as its visit and its index there: likeliest first, or else
+/// grouped by visit with the likeliest visit last.
+fn likeliest_of(visits: &[Visit], is_chosen: impl Fn(&Visit) -> bool, grouped: bool) -> Vec<(usize, usize)> {
+    let chosen = visits.iter().enumerate().filter(|(_, visit)| is_chosen(visit));
+    let mut best: Vec<(usize, usize)> = chosen
+        .flat_map(|(which, visit)| likeliest(&visit.estimates).into_iter().map(move |index| (which, index)))
+        .collect();
+    let likely = |&(which, index): &(usize, usize)| visits[which].estimates[index].likely;
+    best.sort_by(|a, b| likely(b).total_cmp(&likely(a)));
+    best.truncate(LIKELIEST);
+    if grouped {
+        let order = best.clone();
+        best.sort_by_key(|triangle| std::cmp::Reverse(order.iter().position(|other| other.0 == triangle.0)));
+    }
+    best
+}
+
+fn overlap(a: Aabb, b: Aabb) -> Option<Aabb> {
+    let min = std::array::from_fn(|axis| a.min[axis].max(b.min[axis]));
+    a.intersects(&b).then(|| Aabb { min, max: std::array::from_fn(|axis| a.max[axis].min(b.max[axis])) })
+}
