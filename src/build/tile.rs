@@ -136,7 +136,12 @@ impl Tiler<'_> {
     }
 
     /// Writes the content and, side by side with that, measures it against the source beneath `children`.
-    fn finish(&self, job: &Job, mut painted: Painted, children: Vec<Built>) -> Result<(Built, Option<Painted>)> {
+    pub(super) fn finish(
+        &self,
+        job: &Job,
+        mut painted: Painted,
+        children: Vec<Built>,
+    ) -> Result<(Built, Option<Painted>)> {
         let (model, errors) = (&painted.model, self.options.errors);
         let write = || -> Result<_> {
             let content = content::write(model, &painted.images, self.step, self.options.content)?;

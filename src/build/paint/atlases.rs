@@ -107,11 +107,6 @@ impl<'a> Draft<'a> {
             }
         }
         painted.texel_size = (area / painted.texels.max(1.0)).sqrt();
-        // A quarter of a texel does not show, unless triangles are smaller than texels and so magnify them.
-        let wanted = 8.0 / (painted.texels / painted.textured_triangles as f64).sqrt();
-        let longest = painted.images.iter().map(|(image, _)| image.width.max(image.height)).fold(1, u32::max);
-        let most = (u32::from(u16::MAX) / longest).max(1);
-        painted.uv_steps = (wanted as u32).clamp(4, 256).next_power_of_two().min(most);
         painted.texels = painted.texels.min(self.options.leaf_texels() as f64 * 2.0);
         painted
     }

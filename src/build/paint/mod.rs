@@ -26,8 +26,6 @@ pub struct Painted {
     pub images: Vec<(Image, Vec<u8>)>,
     /// The mean side of a texel, in lattice steps; 0 if plain.
     pub texel_size: f64,
-    /// Atlas UVs may be rounded to this many steps per texel. Times an atlas's side, it fits 16 bits.
-    pub uv_steps: u32,
     /// The images before encoding, so that compression's flaws do not build up from level to level.
     originals: Vec<(ImageId, Original)>,
     /// How many texels lie on the surface.
@@ -44,7 +42,7 @@ enum Original {
 impl Painted {
     fn plain(model: Model<LatticePoint>) -> Self {
         let (images, originals) = Default::default();
-        Self { model, images, texel_size: 0.0, uv_steps: 1, originals, texels: 0.0, textured_triangles: 0 }
+        Self { model, images, texel_size: 0.0, originals, texels: 0.0, textured_triangles: 0 }
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -116,9 +116,10 @@ impl Builder {
             self.add(Semantic::Tangents, floats(Type::Vec4), tangents, [1.0; 4], Some(DIRECTION_BITS));
         }
         if !primitive.uvs.is_empty() {
-            let uvs = primitive.uvs.iter().map(|uv| [0, 1].map(|i| f32::from(uv[i]) / primitive.uv_steps[i] as f32));
-            let bits = primitive.uv_steps[0].max(primitive.uv_steps[1]).next_power_of_two().ilog2();
-            self.add(Semantic::TexCoords(0), floats(Type::Vec2), uvs, [0.0; 2], Some(bits));
+            let steps = primitive.uv_steps.unwrap_or([1; 2]);
+            let uvs = primitive.uvs.iter().map(|uv| [0, 1].map(|axis| uv[axis] / steps[axis] as f32));
+            let bits = primitive.uv_steps.map(|[across, down]| across.max(down).next_power_of_two().ilog2());
+            self.add(Semantic::TexCoords(0), floats(Type::Vec2), uvs, [0.0; 2], bits);
         }
         if !primitive.colours.is_empty() {
             match LinearColours::of(&primitive.colours) {

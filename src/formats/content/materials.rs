@@ -13,21 +13,24 @@ use gltf_json::{
 use serde_json::json;
 
 use super::document::Document;
-use crate::geometry::{AlphaMode, Image, ImageId, Map, Material};
+use crate::geometry::{AlphaMode, Image, Map, Material, TextureRef, Wrap};
 
 /// A tile's images, each written when a material first names it.
 pub struct Textures<'a> {
     images: &'a [(Image, Vec<u8>)],
-    written: Vec<(ImageId, Index<Texture>)>,
+    written: Vec<(Image, Sampling, Index<Texture>)>,
 }
+
+/// How a page wraps; `None` for an atlas.
+type Sampling = Option<[Wrap; 2]>;
 
 impl<'a> Textures<'a> {
     pub fn new(images: &'a [(Image, Vec<u8>)]) -> Self {
         Self { images, written: Vec::new() }
     }
 
-    fn index(&mut self, document: &mut Document, image: Image) -> Result<Index<Texture>> {
-        if let Some(&(_, index)) = self.written.iter().find(|(id, _)| *id == image.id) {
+    fn index(&mut self, document: &mut Document, image: Image, sampling: Sampling) -> Result<Index<Texture>> {
+        if let Some(&(.., index)) = self.written.iter().find(|known| (known.0, known.1) == (image, sampling)) {
             return Ok(index);
         }
         let (_, encoded) = self.images.iter().find(|(held, _)| held.id == image.id).context("a tile lacks an image")?;
@@ -39,8 +42,9 @@ impl<'a> Textures<'a> {
             _ => bail!("a tile's image is of no known type"),
         };
         // CesiumJS enlarges a mipmapped image to powers of two; the mipmaps add a third.
-        let texels = u64::from(image.width.next_power_of_two()) * u64::from(image.height.next_power_of_two());
-        document.decoded_bytes += texels * bytes_per_texel * 4 / 3;
+        let sides = [image.width, image.height].map(u64::from);
+        let mipmapped = sides.map(u64::next_power_of_two).iter().product::<u64>() * 4 / 3;
+        document.decoded_bytes += bytes_per_texel * if sampling.is_some() { mipmapped } else { sides[0] * sides[1] };
 
         let view = document.add_bytes(encoded);
         let source = document.root.push(gltf::Image {
@@ -52,7 +56,7 @@ impl<'a> Textures<'a> {
             extras: None,
         });
         let mut texture =
-            Texture { source, sampler: Some(sampler(document)), name: None, extensions: None, extras: None };
+            Texture { source, sampler: Some(sampler(document, sampling)), name: None, extensions: None, extras: None };
         if let Some(extension) = extension {
             document.requires(extension);
             // gltf-json leaves out a source with this index.
@@ -60,22 +64,37 @@ impl<'a> Textures<'a> {
             texture.extensions.get_or_insert_default().others.insert(extension.into(), json!({ "source": source }));
         }
         let index = document.root.push(texture);
-        self.written.push((image.id, index));
+        self.written.push((image, sampling, index));
         Ok(index)
     }
 }
 
-fn sampler(document: &mut Document) -> Index<Sampler> {
-    if document.root.samplers.is_empty() {
-        document.root.push(Sampler {
-            mag_filter: Some(Valid(MagFilter::Linear)),
-            min_filter: Some(Valid(MinFilter::LinearMipmapLinear)),
-            wrap_s: Valid(WrappingMode::ClampToEdge),
-            wrap_t: Valid(WrappingMode::ClampToEdge),
-            ..Sampler::default()
-        });
+/// Atlases have no mipmaps: the coarser tiles are their mipmaps, and CesiumJS then keeps them at their own size.
+fn sampler(document: &mut Document, sampling: Sampling) -> Index<Sampler> {
+    let [wrap_s, wrap_t] = sampling.unwrap_or([Wrap::Clamp; 2]).map(|wrap| match wrap {
+        Wrap::Repeat => Valid(WrappingMode::Repeat),
+        Wrap::Mirror => Valid(WrappingMode::MirroredRepeat),
+        Wrap::Clamp => Valid(WrappingMode::ClampToEdge),
+    });
+    let min_filter = Some(Valid(if sampling.is_some() { MinFilter::LinearMipmapLinear } else { MinFilter::Linear }));
+    let is_same = |known: &Sampler| (known.min_filter, known.wrap_s, known.wrap_t) == (min_filter, wrap_s, wrap_t);
+    if let Some(known) = document.root.samplers.iter().position(is_same) {
+        return Index::new(known as u32);
     }
-    Index::new(0)
+    let mag_filter = Some(Valid(MagFilter::Linear));
+    document.root.push(Sampler { mag_filter, min_filter, wrap_s, wrap_t, ..Sampler::default() })
+}
+
+/// The value of KHR_texture_transform, where one is needed.
+fn transform(texture: &TextureRef, uv_steps: Option<[u32; 2]>) -> Option<serde_json::Value> {
+    if let Some(steps) = uv_steps {
+        return Some(json!({ "scale": steps.map(|steps| 1.0 / f64::from(steps)) }));
+    }
+    let [[a, b, u], [c, d, v]] = texture.transform.map(|row| row.map(f64::from));
+    let rotation = libm::atan2(-c, a);
+    let (sin, cos) = libm::sincos(rotation);
+    let parts = json!({ "offset": [u, v], "rotation": rotation, "scale": [a * cos - c * sin, b * sin + d * cos] });
+    (texture.transform != TextureRef::NO_TRANSFORM).then_some(parts)
 }
 
 /// `uv_steps` is how many units of the primitive's UVs span the image, where that is not 1.
@@ -108,15 +127,14 @@ pub fn write(
         written.extensions.get_or_insert_default().unlit = Some(Unlit {});
     }
     for texture in &material.textures {
-        let index = textures.index(document, texture.image)?;
-        let mut others = serde_json::Map::new();
-        if let Some(steps) = uv_steps {
+        let index = textures.index(document, texture.image, material.reuses_texels.then_some(texture.wrap))?;
+        let others = transform(texture, uv_steps).map(|transform| {
             document.requires("KHR_texture_transform");
-            others.insert("KHR_texture_transform".into(), json!({ "scale": steps.map(|n| 1.0 / f64::from(n)) }));
-        }
+            serde_json::Map::from_iter([("KHR_texture_transform".into(), transform)])
+        });
         use gltf::extensions::{material as extended, texture::Info as ExtendedInfo};
-        let info = |others| {
-            let extensions = uv_steps.map(|_| ExtendedInfo { others, texture_transform: None });
+        let info = |others: Option<_>| {
+            let extensions = others.map(|others| ExtendedInfo { others, texture_transform: None });
             Some(Info { index, tex_coord: 0, extensions, extras: None })
         };
         match texture.map {
@@ -124,12 +142,12 @@ pub fn write(
             Map::MetallicRoughness => written.pbr_metallic_roughness.metallic_roughness_texture = info(others),
             Map::Emissive => written.emissive_texture = info(others),
             Map::Normal => {
-                let (scale, extensions) = (texture.strength, uv_steps.map(|_| extended::NormalTexture { others }));
+                let (scale, extensions) = (texture.strength, others.map(|others| extended::NormalTexture { others }));
                 written.normal_texture = Some(NormalTexture { index, scale, tex_coord: 0, extensions, extras: None });
             }
             Map::Occlusion => {
                 let strength = StrengthFactor(texture.strength);
-                let extensions = uv_steps.map(|_| extended::OcclusionTexture { others });
+                let extensions = others.map(|others| extended::OcclusionTexture { others });
                 written.occlusion_texture =
                     Some(OcclusionTexture { index, strength, tex_coord: 0, extensions, extras: None });
             }

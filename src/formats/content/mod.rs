@@ -95,7 +95,8 @@ fn round_to(steps: i32, grid: i32) -> i32 {
     (steps + grid / 2).div_euclid(grid) * grid
 }
 
-/// Encodes a model that has been through [`make_exact`]. `images` holds those that its materials name.
+/// Encodes a model that has been through [`make_exact`]. `images` holds those that its materials name,
+/// which are atlases unless the material reuses its texels.
 pub fn write(
     model: &Model<LatticePoint>,
     images: &[(Image, Vec<u8>)],
@@ -112,7 +113,7 @@ pub fn write(
             Compression::Draco => draco::write(&mut document, &primitive, feature_attribute(options.content))?,
             other => streams::write(&mut document, &primitive, feature_attribute(options.content), other)?,
         };
-        let uv_steps = Some(primitive.uv_steps).filter(|_| options.compression != Compression::Draco);
+        let uv_steps = primitive.uv_steps.filter(|_| options.compression != Compression::Draco);
         written.material = Some(materials::write(&mut document, &mut textures, primitive.material, uv_steps)?);
         if options.content == Container::Glb && !primitive.features.is_empty() {
             let ids = feature_ids(&primitive, model.features.len());

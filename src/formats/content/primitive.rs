@@ -3,10 +3,11 @@
 use nalgebra::Vector3;
 
 use super::{relative, y_up};
-use crate::geometry::{LatticePoint, Map, Material, Model, NO_FEATURE, NO_NORMAL, Normal, Rgba, WHITE, unpack_normal};
+use crate::geometry::{
+    LatticePoint, Map, Material, Model, NO_FEATURE, NO_NORMAL, Normal, Rgba, Uv, WHITE, unpack_normal,
+};
+use crate::texture::texel_area;
 
-/// UVs are rounded to this fraction of a texel.
-const UV_STEPS_PER_TEXEL: u32 = 4;
 /// Comparing a corner with more of its position's vertices would make a fan's apex quadratic.
 const MOST_COMPARISONS: usize = 32;
 
@@ -18,9 +19,9 @@ pub struct Primitive<'a> {
     pub normals: Vec<[f32; 4]>,
     pub tangents: Vec<[f32; 4]>,
     pub colours: Vec<Rgba>,
-    /// In `uv_steps` to the image's width and height.
-    pub uvs: Vec<[u16; 2]>,
-    pub uv_steps: [u32; 2],
+    pub uvs: Vec<Uv>,
+    /// For an atlas: UVs are whole numbers of 16 bits, and this many span its width and height.
+    pub uv_steps: Option<[u32; 2]>,
     /// One past the last feature stands for none.
     pub features: Vec<u32>,
 }
@@ -30,7 +31,7 @@ struct Vertex {
     position: u32,
     feature: u32,
     colour: Rgba,
-    uv: [u16; 2],
+    uv: Uv,
     normal: Normal,
 }
 
@@ -45,7 +46,7 @@ impl<'a> Primitive<'a> {
     }
 
     fn new(model: &Model<LatticePoint>, material: &'a Material, triangles: &[usize], origin: LatticePoint) -> Self {
-        let uv_steps = uv_steps(material);
+        let uv_steps = uv_steps(model, material, triangles);
         let (vertices, indices) = share_vertices(model, material, triangles, uv_steps);
         let mut indices = meshopt::optimize_vertex_cache_fifo(&indices, vertices.len(), 16);
         let vertices = meshopt::optimize_vertex_fetch(&mut indices, &vertices);
@@ -78,7 +79,7 @@ impl<'a> Primitive<'a> {
         let mut sums = vec![[Vector3::<f32>::zeros(); 2]; self.positions.len()];
         for &triangle in self.indices.as_chunks::<3>().0 {
             let [a, b, c] = triangle.map(|v| Vector3::from(self.positions[v as usize].map(|steps| steps as f32)));
-            let [ta, tb, tc] = triangle.map(|v| self.uvs[v as usize].map(f32::from));
+            let [ta, tb, tc] = triangle.map(|v| self.uvs[v as usize]);
             let [[ub, vb], [uc, vc]] = [tb, tc].map(|to| [to[0] - ta[0], to[1] - ta[1]]);
             let orientation = (ub * vc - uc * vb).signum();
             let along = [(b - a) * vc - (c - a) * vb, (c - a) * ub - (b - a) * uc];
@@ -98,10 +99,14 @@ impl<'a> Primitive<'a> {
     }
 }
 
-fn uv_steps(material: &Material) -> [u32; 2] {
-    let sizes = material.textures.iter().map(|texture| [texture.image.width, texture.image.height]);
-    let largest = sizes.fold([1, 1], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
-    largest.map(|texels| (texels * UV_STEPS_PER_TEXEL).min(u16::MAX.into()))
+/// Coarse steps make neighbouring UVs differ by less than a byte, which is what meshopt's codec rewards.
+fn uv_steps(model: &Model<LatticePoint>, material: &Material, triangles: &[usize]) -> Option<[u32; 2]> {
+    let image = material.textures.first().filter(|_| !material.reuses_texels)?.image;
+    let texels: f64 = triangles.iter().filter_map(|&triangle| texel_area(model, triangle)).sum();
+    // A quarter of a texel does not show, unless triangles are smaller than texels and so magnify them.
+    let per_texel =
+        ((12.0 / (texels / triangles.len() as f64).sqrt()) as u32).clamp(crate::texture::knob("UV", 4.0) as u32, 256);
+    Some([image.width, image.height].map(|side| side * per_texel.min(u32::from(u16::MAX) / side)))
 }
 
 /// Gives corners that agree in everything one vertex.
@@ -109,7 +114,7 @@ fn share_vertices(
     model: &Model<LatticePoint>,
     material: &Material,
     triangles: &[usize],
-    uv_steps: [u32; 2],
+    uv_steps: Option<[u32; 2]>,
 ) -> (Vec<Vertex>, Vec<u32>) {
     const NONE: u32 = u32::MAX;
     let mesh = &model.mesh;
@@ -125,9 +130,10 @@ fn share_vertices(
                 position,
                 feature: mesh.features.get(triangle).copied().unwrap_or(NO_FEATURE),
                 colour: mesh.colours.get(triangle).map_or(WHITE, |colours| colours[corner]),
-                uv: uvs
-                    .get(triangle)
-                    .map_or([0; 2], |uvs| [0, 1].map(|axis| (uvs[corner][axis] * uv_steps[axis] as f32 + 0.5) as u16)),
+                uv: uvs.get(triangle).map_or([0.0; 2], |uvs| {
+                    let in_steps = |steps: [u32; 2]| [0, 1].map(|i| (uvs[corner][i] * steps[i] as f32 + 0.5) as u16);
+                    uv_steps.map_or(uvs[corner], |steps| in_steps(steps).map(f32::from))
+                }),
                 normal: normals.get(triangle).map_or(NO_NORMAL, |normals| normals[corner]),
             };
             let newest = &mut newest_at[position as usize];

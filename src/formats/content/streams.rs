@@ -41,8 +41,13 @@ pub fn write(
         attributes.insert(Valid(Semantic::Colors(0)), accessor?);
     }
     if !primitive.uvs.is_empty() {
-        let layout = Layout::plain(ComponentType::U16, Type::Vec2);
-        attributes.insert(Valid(Semantic::TexCoords(0)), streams.add(&primitive.uvs, layout, None)?);
+        let accessor = if primitive.uv_steps.is_some() {
+            let steps: Vec<[u16; 2]> = primitive.uvs.iter().map(|uv| uv.map(|steps| steps as u16)).collect();
+            streams.add(&steps, Layout::plain(ComponentType::U16, Type::Vec2), None)
+        } else {
+            streams.add(&primitive.uvs, Layout::plain(ComponentType::F32, Type::Vec2), None)
+        };
+        attributes.insert(Valid(Semantic::TexCoords(0)), accessor?);
     }
     if !primitive.features.is_empty() {
         attributes.insert(Valid(feature_attribute), streams.features(&primitive.features)?);
