@@ -35,6 +35,24 @@ pub fn triangulate(points: &[Point], hole_starts: &[u32], triangles: &mut Vec<[u
     if area < 0.0 {
         triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));
     }
+    if hole_starts.is_empty() && triangles.len() + 2 < points.len() {
+        restore_corners(points, triangles);
+    }
+}
+
+/// Earcut drops corners that add no area as it sees them. Those of a warped ring still add surface.
+fn restore_corners(ring: &[Point], triangles: &mut Vec<[u32; 3]>) {
+    let mut kept = triangles.as_flattened().to_vec();
+    kept.sort_unstable();
+    kept.dedup();
+    let count = ring.len() as u32;
+    let has_area = |triangle: &[u32; 3]| {
+        let [a, b, c] = triangle.map(|corner| Vector3::from(ring[corner as usize]));
+        (b - a).cross(&(c - a)) != Vector3::zeros()
+    };
+    for (&from, to) in kept.iter().zip(kept.iter().skip(1).copied().chain(kept.first().map(|first| first + count))) {
+        triangles.extend((from + 1..to).map(|corner| [from, corner % count, (corner + 1) % count]).filter(has_area));
+    }
 }
 
 /// The view along `ring`'s mean normal, in which it runs counter-clockwise.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{ReadOptions, Sink};
+use super::source::{input::Input, reading::Reading};
 use crate::georef::Declared;
 
-pub fn read(_: &Path, _: &ReadOptions, _: &dyn Sink) -> Result<Declared> {
+pub(crate) fn read(_: &Input, _: &Path, _: &Reading) -> Result<Declared> {
     anyhow::bail!("CityJSON is not available yet")
 }

@@ -128,7 +128,12 @@ pub fn strip_triangles<T: Copy + PartialEq>(strip: &[T]) -> impl Iterator<Item =
 /// From the convention of OBJ and PLY, where (0, 0) is the image's bottom left corner.
 #[inline]
 pub fn flipped_uv(u: f64, v: f64) -> Uv {
-    [u, 1.0 - v].map(|c| c as f32).map(|c| if c.is_finite() { c } else { 0.0 })
+    finite_uv([u, 1.0 - v])
+}
+
+#[inline]
+pub fn finite_uv(uv: [f64; 2]) -> Uv {
+    uv.map(|c| c as f32).map(|c| if c.is_finite() { c } else { 0.0 })
 }
 
 /// Colours of unstated range, which run either to 1 or to 255. Fractions overshoot a little, never to 2.

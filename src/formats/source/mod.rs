@@ -8,13 +8,13 @@ mod collect;
 pub(crate) mod companions;
 pub(crate) mod faces;
 pub mod gltf;
-mod input;
+pub(crate) mod input;
 mod obj;
 mod ply;
-mod reading;
+pub(crate) mod reading;
 mod stl;
 pub(crate) mod table;
-mod text;
+pub(crate) mod text;
 
 use std::path::Path;
 
@@ -70,8 +70,8 @@ pub fn read(path: &Path, options: &ReadOptions, sink: &dyn Sink) -> Result<Decla
         Format::Obj => undeclared(obj::read(&input, folder, &reading))?,
         Format::Ply => undeclared(ply::read(&input, folder, &reading))?,
         Format::Stl => undeclared(stl::read(&input, &reading))?,
-        Format::Gltf => bail!("no reader"),
-        Format::CityJson => super::cityjson::read(path, options, &reading)?,
+        Format::Gltf => gltf::read_file(input, folder, &reading).with_context(in_file)?,
+        Format::CityJson => super::cityjson::read(&input, folder, &reading).with_context(in_file)?,
     };
     reading.report_skipped();
     if !reading.has_triangles() {
