@@ -8,15 +8,12 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DEFAULT_THRESHOLD, ROOT, Refine, TileId, Tileset};
+use super::{DEFAULT_THRESHOLD, ROOT, Refine, Tile, TileId, Tileset};
 
 /// Rounding up to this many digits overstates by at most 1%.
 const SIGNIFICANT_DIGITS: usize = 3;
 /// A parent's error is at least this multiple of its child's.
 const MARGIN: f64 = 1.01;
-/// A tile that loses nothing but has children takes this share of its size as its error, since
-/// clients never refine a 0.
-const LEAST_SHARE: f64 = 1e-6;
 /// A model is drawn until it is this many pixels across.
 const VANISHING_PIXELS: f64 = 4.0;
 
@@ -47,43 +44,55 @@ pub enum SetBy {
     Floor,
     /// It draws nothing itself, and repeats the error of the tile that it leads to or from.
     PassThrough,
+    /// `assign` could not measure it, and kept the error that it had.
+    Kept,
 }
 
 /// Sets every tile's error and the top-level one. `terms` and the result have one entry per tile.
 ///
 /// `error_scale` multiplies the deviation alone.
 pub fn assign(tileset: &mut Tileset, terms: &[Terms], error_scale: f64) -> Vec<SetBy> {
-    assert_eq!(terms.len(), tileset.tiles.len(), "one set of terms per tile");
-    let passes = pass_through_tiles(tileset);
-    let mut set_by = vec![SetBy::PassThrough; terms.len()];
-    for id in (0..terms.len()).rev() {
-        let tile = &tileset.tiles[id];
-        let largest_child = tile.children.iter().map(|&child| tileset.tiles[child].scaled_error()).fold(0.0, f64::max);
-        let mut metres = largest_child;
-        if !passes[id] && !tile.is_handover() {
-            let size = tile.placed_volume().diameter().filter(|size| size.is_normal()).unwrap_or(1.0);
-            let candidates = [
-                (terms[id].deviation * error_scale, SetBy::Deviation),
-                (terms[id].detail, SetBy::Detail),
-                (largest_child * MARGIN, SetBy::Children),
-                (if tile.children.is_empty() { 0.0 } else { size * LEAST_SHARE }, SetBy::Floor),
-            ];
-            let larger = |best: (f64, SetBy), next: (f64, SetBy)| if next.0 > best.0 { next } else { best };
-            (metres, set_by[id]) = candidates.into_iter().fold((0.0, SetBy::Leaf), larger);
-        }
-        set_metres(tileset, id, metres);
-    }
-    for id in (0..terms.len()).filter(|&id| passes[id]) {
-        let above = tileset.ancestors(id).find(|&above| tileset.tiles[above].has_content()).unwrap_or(ROOT);
-        set_metres(tileset, id, tileset.tiles[above].scaled_error());
-    }
+    let (errors, set_by): (Vec<f64>, _) = derive(tileset, terms, error_scale).into_iter().unzip();
+    tileset.tiles.iter_mut().zip(errors).for_each(|(tile, error)| tile.geometric_error = error);
     tileset.set_top_level_error(top_level(tileset, ROOT));
     set_by
 }
 
-fn set_metres(tileset: &mut Tileset, id: TileId, metres: f64) {
-    let tile = &mut tileset.tiles[id];
-    tile.geometric_error = round_up(metres / nonzero(tile.scale()));
+/// The error that [`assign`] gives each tile, in the tile's own units.
+pub fn derive(tileset: &Tileset, terms: &[Terms], error_scale: f64) -> Vec<(f64, SetBy)> {
+    let tiles = &tileset.tiles;
+    assert_eq!(terms.len(), tiles.len(), "one set of terms per tile");
+    let passes = pass_through_tiles(tileset);
+    let written = |id: TileId, metres: f64| round_up(metres / nonzero(tiles[id].scale()));
+    let mut errors = vec![(0.0, SetBy::PassThrough); tiles.len()];
+    for (id, tile) in tiles.iter().enumerate().rev() {
+        let largest_child =
+            tile.children.iter().map(|&child| errors[child].0 * tiles[child].scale()).fold(0.0, f64::max);
+        let (metres, set_by) = if passes[id] || tile.is_handover() {
+            (largest_child, SetBy::PassThrough)
+        } else {
+            let candidates = [
+                (terms[id].deviation * error_scale, SetBy::Deviation),
+                (terms[id].detail, SetBy::Detail),
+                (largest_child * MARGIN, SetBy::Children),
+                (if tile.children.is_empty() { 0.0 } else { least_error(tile) }, SetBy::Floor),
+            ];
+            candidates.into_iter().fold((0.0, SetBy::Leaf), |best, next| if next.0 > best.0 { next } else { best })
+        };
+        errors[id] = (written(id, metres), set_by);
+    }
+    for id in (0..tiles.len()).filter(|&id| passes[id]) {
+        let above = tileset.ancestors(id).find(|&above| tiles[above].has_content()).unwrap_or(ROOT);
+        errors[id].0 = written(id, errors[above].0 * tiles[above].scale());
+    }
+    errors
+}
+
+/// The least error that a tile with children is given, in metres. Clients never refine a 0, and refine
+/// less than this only when the camera all but touches the volume.
+pub fn least_error(tile: &Tile) -> f64 {
+    const SHARE_OF_SIZE: f64 = 1e-5;
+    tile.placed_volume().diameter().filter(|size| size.is_normal()).unwrap_or(1.0) * SHARE_OF_SIZE
 }
 
 fn nonzero(scale: f64) -> f64 {
@@ -151,7 +160,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::tileset::{Tile, Transform, Volume};
+    use crate::tileset::{Transform, Volume};
 
     fn empty() -> Tile {
         Tile::new(Volume::Sphere([0.0, 0.0, 0.0, 50.0]))
@@ -187,7 +196,7 @@ mod tests {
         terms[1].detail = 8.0;
         let set_by = assign(&mut tileset, &terms, 2.0);
         assert_eq!(set_by, [SetBy::Children, SetBy::Detail, SetBy::Deviation, SetBy::Floor, SetBy::Leaf]);
-        assert_eq!(errors(&tileset), [8.08, 8.0, 2.0, 0.0001, 0.0]);
+        assert_eq!(errors(&tileset), [8.08, 8.0, 2.0, 0.001, 0.0]);
         assert_eq!(tileset.top_level_error(), 400.0);
     }
 

@@ -56,13 +56,12 @@ impl Region {
 
     /// Metres east, north and up from the region's middle, and the region's half-sizes in the same terms.
     ///
-    /// The point is inside the region as the specification defines it when no offset exceeds its half-size.
-    pub fn offsets(&self, point: Point) -> ([f64; 3], [f64; 3]) {
+    /// The point is given both Earth-centred and geodetic. It is inside when no offset exceeds its half-size.
+    pub fn offsets(&self, point: Point, [longitude, latitude, height]: [f64; 3]) -> ([f64; 3], [f64; 3]) {
         let [west, south, east, north, lowest, highest] = self.numbers;
-        let [longitude, latitude, height] = ellipsoid::to_geodetic(point);
         let half_width = width(west, east) / 2.0;
         let eastward = libm::remainder(longitude - west - half_width, TAU);
-        let (parallel, meridian) = (libm::hypot(point[0], point[1]), Vector3::from(point).norm());
+        let (parallel, meridian) = (Vector3::from(point).xy().norm(), Vector3::from(point).norm());
         (
             [eastward * parallel, (latitude - (south + north) / 2.0) * meridian, height - (lowest + highest) / 2.0],
             [half_width * parallel, (north - south) / 2.0 * meridian, (highest - lowest) / 2.0],

@@ -56,6 +56,15 @@ pub enum Origin {
     Implicit { level: u8, x: u32, y: u32, z: Option<u32> },
 }
 
+impl Origin {
+    /// Puts an implicit tile's coordinates into a URI template.
+    pub fn fill(self, template: &str) -> String {
+        let Self::Implicit { level, x, y, z } = self else { return template.into() };
+        let values = [("{level}", level.into()), ("{x}", x), ("{y}", y), ("{z}", z.unwrap_or(0))];
+        values.iter().fold(template.to_owned(), |uri, (name, value)| uri.replace(name, &value.to_string()))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Tile {
     pub parent: Option<TileId>,
@@ -178,6 +187,8 @@ pub struct Document {
     pub geometric_error: f64,
     /// The up axis of its glTF content: 0, 1 or 2 for X, Y or Z.
     pub up_axis: usize,
+    /// Of its metadata schema, if that is a file of its own.
+    pub schema_uri: Option<String>,
     pub extras: Option<Box<RawValue>>,
 }
 

@@ -92,6 +92,15 @@ pub fn shown(uri: &str) -> &str {
     if is_data(uri) { "data:…" } else { split(uri).0 }
 }
 
+/// An absolute URL without its query, user name and password.
+pub fn without_secrets(url: &str) -> String {
+    let (origin, path) = split_origin(split(url).0);
+    match origin.split_once("//").zip(origin.rsplit_once('@')) {
+        Some(((scheme, _), (_, host))) => format!("{scheme}//{host}{path}"),
+        None => format!("{origin}{path}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,6 +131,11 @@ mod tests {
             }
         }
         assert_eq!(relative_to("a/t.json", "a/c.glb"), "c.glb");
+    }
+
+    #[test]
+    fn secrets_stay_out_of_names() {
+        assert_eq!(without_secrets("https://me:word@example.com/a@b/t.json?key=1"), "https://example.com/a@b/t.json");
     }
 
     #[test]

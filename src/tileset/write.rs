@@ -1,17 +1,18 @@
 //! A built tree as compact JSON: `tileset.json`, and external tilesets when the tree is large.
 //!
-//! An external tileset starts at a tile with content, and is named after that content. Where the
-//! tree is cut depends only on the tiles nearby, so a local edit renames and rewrites few files.
+//! An external tileset starts at a tile with content, and is named by its own hash, so that no cache
+//! can serve it stale. Where the tree is cut depends only on the tiles nearby, so a local edit changes
+//! only the files on the way to it.
 //! The referring tile repeats the volume and error of the root that it leads to: no client stops there.
 
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{ROOT, Refine, TileId, Tileset, Transform, Volume, errors, uri};
+use super::{ROOT, Refine, TileId, Tileset, Transform, Volume, errors, store::ENTRY_FILE, uri};
 
 /// A file is cut when it would hold more tiles than this: about 100 kB.
 const MOST_TILES: usize = 512;
@@ -62,22 +63,28 @@ struct ContentJson {
 
 /// The JSON files of a tree made with [`Tileset::push`], by path, with `tileset.json` first.
 ///
-/// Each tile has at most one content, whose name is its own. `extras` goes in the entry file.
+/// Each tile has at most one content. `extras` goes in the entry file.
 pub fn documents(tileset: &Tileset, version: &str, extras: &Value) -> Vec<(String, Vec<u8>)> {
-    let writer = Writer { tileset, starts_file: file_roots(tileset) };
-    let roots: Vec<TileId> = (0..tileset.tiles.len()).filter(|&id| writer.starts_file[id]).collect();
-    let document = |root: TileId| {
-        let name = writer.file_uri(root);
+    let (mut writer, mut files) = (Writer { tileset, names: FxHashMap::default() }, Vec::new());
+    let starts_file = file_roots(tileset);
+    // Deeper files come first, because those above must name them.
+    for root in (0..tileset.tiles.len()).rev().filter(|&id| starts_file[id]) {
+        let beside = if root == ROOT { ENTRY_FILE } else { &tileset.tiles[root].contents[0].uri };
         let top_level = if root == ROOT { tileset.top_level_error() } else { errors::top_level(tileset, root) };
         let json = DocumentJson {
             asset: serde_json::json!({ "version": version }),
             geometric_error: Number(top_level),
             extras: (root == ROOT && !extras.is_null()).then_some(extras),
-            root: writer.tile(root, root, &name),
+            root: writer.tile(root, root, beside),
         };
-        (uri::file_name(&name).into_owned(), serde_json::to_vec(&json).expect("a tile serialises"))
-    };
-    roots.into_par_iter().map(document).collect()
+        let bytes = serde_json::to_vec(&json).expect("a tile serialises");
+        let hashed = format!("{}.json", &blake3::hash(&bytes).to_hex()[..16]);
+        let name = uri::resolve(beside, if root == ROOT { ENTRY_FILE } else { &hashed });
+        files.push((uri::file_name(&name).into_owned(), bytes));
+        writer.names.insert(root, name);
+    }
+    files.reverse();
+    files
 }
 
 /// Writes [`documents`] into `folder`, and returns them.
@@ -113,23 +120,17 @@ fn file_roots(tileset: &Tileset) -> Vec<bool> {
 
 struct Writer<'a> {
     tileset: &'a Tileset,
-    starts_file: Vec<bool>,
+    /// The URI of each file written so far, by its root.
+    names: FxHashMap<TileId, String>,
 }
 
 impl<'a> Writer<'a> {
-    fn file_uri(&self, root: TileId) -> String {
-        if root == ROOT {
-            return "tileset.json".into();
-        }
-        let content = &self.tileset.tiles[root].contents[0].uri;
-        format!("{}.json", content.rsplit_once('.').map_or(&**content, |(stem, _)| stem))
-    }
-
+    /// URIs are made relative to the folder of `file`.
     fn tile(&self, id: TileId, file_root: TileId, file: &str) -> TileJson<'a> {
         let tile = &self.tileset.tiles[id];
         assert!(tile.contents.len() <= 1, "a built tile has at most one content");
-        let refers = self.starts_file[id] && id != file_root;
-        let target = if refers { Some(self.file_uri(id)) } else { tile.contents.first().map(|c| c.uri.to_string()) };
+        let external = self.names.get(&id).map(String::as_str);
+        let (refers, target) = (external.is_some(), external.or(tile.contents.first().map(|content| &*content.uri)));
         let inherits = id != file_root && tile.parent.is_some_and(|up| self.tileset.tiles[up].refine == tile.refine);
         let is_placed = id == ROOT && *tile.transform != Transform::identity();
         let children = if refers { &[] } else { tile.children.as_slice() };
@@ -138,7 +139,7 @@ impl<'a> Writer<'a> {
             refine: (!inherits).then_some(if tile.refine == Refine::Add { "ADD" } else { "REPLACE" }),
             bounding_volume: &tile.volume,
             geometric_error: Number(tile.geometric_error),
-            content: target.map(|target| ContentJson { uri: uri::relative_to(file, &target) }),
+            content: target.map(|target| ContentJson { uri: uri::relative_to(file, target) }),
             extras: tile.extras.as_deref().filter(|_| !refers),
             children: children.iter().map(|&child| self.tile(child, file_root, file)).collect(),
         }
@@ -191,9 +192,9 @@ mod tests {
     }
 
     #[test]
-    fn a_local_edit_rewrites_one_file() {
+    fn a_local_edit_changes_only_the_files_on_the_way_to_it() {
         let [before, after] = ["", "r12301"].map(|without| documents(&quadtree(7, without), "1.1", &Value::Null));
         let changed: Vec<_> = after.iter().filter(|file| !before.contains(file)).map(|(name, _)| name).collect();
-        assert_eq!(changed, ["t/r12.json"]);
+        assert!(changed.len() == 2 && changed[0] == "tileset.json", "{changed:?}");
     }
 }

@@ -2,3 +2,9 @@
 
 pub mod archive;
 pub mod b3dm;
+mod instances;
+mod pieces;
+mod table;
+
+pub use pieces::{Gltf, Kind, Piece, identify, pieces, references};
+pub use table::FeatureTable;

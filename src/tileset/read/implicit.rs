@@ -70,11 +70,6 @@ impl Cell {
     fn child(self, index: u64) -> Self {
         Self { level: self.level + 1, xyz: std::array::from_fn(|axis| self.xyz[axis] * 2 + (index >> axis & 1) as u32) }
     }
-
-    fn fill(self, template: &str) -> std::sync::Arc<str> {
-        let values = [("{level}", self.level.into()), ("{x}", self.xyz[0]), ("{y}", self.xyz[1]), ("{z}", self.xyz[2])];
-        values.iter().fold(template.to_owned(), |uri, (name, value)| uri.replace(name, &value.to_string())).into()
-    }
 }
 
 /// Makes `node`, whose contents are templates, the hand-over to its first subtree.
@@ -121,7 +116,8 @@ impl Tree<'_> {
     }
 
     fn hand_over(&self, node: &mut Node, cell: Cell) -> Result<()> {
-        let mut handover = Handover { kind: HandoverKind::Subtree, uri: cell.fill(&self.subtrees), bytes: 0 };
+        let mut handover =
+            Handover { kind: HandoverKind::Subtree, uri: self.origin(cell).fill(&self.subtrees).into(), bytes: 0 };
         match self.subtree(&mut handover, cell) {
             Ok(root) => node.children.extend(root),
             Err(error) if error.is::<TooManyTiles>() => return Err(error),
@@ -163,11 +159,14 @@ impl Tree<'_> {
         Ok(root)
     }
 
+    fn origin(&self, Cell { level, xyz: [x, y, z] }: Cell) -> Origin {
+        Origin::Implicit { level, x, y, z: (self.axes == 3).then_some(z) }
+    }
+
     /// What the cell has by derivation alone.
     fn node(&self, cell: Cell) -> Node {
-        let ([x, y, z], share) = (cell.xyz, 1.0 / (1u64 << cell.level) as f64);
-        let origin = Origin::Implicit { level: cell.level, x, y, z: (self.axes == 3).then_some(z) };
-        Node::new(origin, self.divide(cell, share), self.error.map(|error| error * share))
+        let share = 1.0 / (1u64 << cell.level) as f64;
+        Node::new(self.origin(cell), self.divide(cell, share), self.error.map(|error| error * share))
     }
 
     fn divide(&self, cell: Cell, share: f64) -> Volume {
@@ -245,7 +244,7 @@ impl Subtree<'_> {
         for (template, table) in tree.contents.iter().zip(&self.contents) {
             if let Some(row) = table.row(place) {
                 let volume = table.overrides.volume(row, node.volume).map(Box::new);
-                node.contents.push(Content { uri: cell.fill(&template.uri), volume });
+                node.contents.push(Content { uri: node.origin.fill(&template.uri).into(), volume });
             }
         }
         if cell.level + 1 < tree.levels {

@@ -90,6 +90,8 @@ struct DocumentJson<'a> {
     root: Option<TileJson<'a>>,
     schema: Option<Value>,
     schema_uri: Option<String>,
+    #[serde(default)]
+    extensions: Value,
     extras: Option<Box<RawValue>>,
     /// glTF has these, and GeoJSON has a type.
     #[serde(alias = "type")]
@@ -207,7 +209,10 @@ pub fn parse(bytes: &[u8], context: Context) -> Result<Option<Parsed>> {
     let Some(root) = json.root else {
         return if json.nodes.is_some() { Ok(None) } else { bail!("it is not a tileset: it has no \"root\"") };
     };
-    let schema = Schema::new(json.schema, json.schema_uri.map(|name| uri::resolve(context.uri, &name)));
+    let draft = &json.extensions["3DTILES_metadata"];
+    let schema_uri =
+        json.schema_uri.as_deref().or(draft["schemaUri"].as_str()).map(|name| uri::resolve(context.uri, name));
+    let schema = Schema::new(json.schema.or(draft.get("schema").cloned()), schema_uri.clone());
     let mut root = Converter { context, schema, count: 0 }.node(root)?;
     let asset = |key: &str| json.asset.as_ref().and_then(|asset| asset[key].as_str()).unwrap_or_default();
     if !["0.0", "1.0", "1.1"].contains(&asset("version")) {
@@ -223,6 +228,7 @@ pub fn parse(bytes: &[u8], context: Context) -> Result<Option<Parsed>> {
         version: asset("version").into(),
         geometric_error: top_level.or(root.error).unwrap_or(0.0),
         up_axis: ["X", "Y", "Z"].iter().position(|axis| asset("gltfUpAxis").eq_ignore_ascii_case(axis)).unwrap_or(1),
+        schema_uri,
         extras: json.extras,
     };
     let (mut tiles, mut links) = (0, Vec::new());

@@ -68,7 +68,7 @@ impl Fault {
 
     /// A file that holds part of the tree gave `error`.
     fn unread(uri: &str, error: &anyhow::Error) -> Self {
-        let kind = match error.downcast_ref() {
+        let kind = match Unavailable::cause_of(error) {
             Some(Unavailable::Missing) => FaultKind::Missing,
             Some(Unavailable::Elsewhere) => FaultKind::Elsewhere,
             _ => FaultKind::Corrupt,
@@ -94,8 +94,12 @@ impl Tileset {
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         let location = location.as_ref();
         let (store, entry) = Store::open(location)?;
-        let name = Store::url(location).map_or_else(|| location.display().to_string(), |url| uri::shown(url).into());
-        read(store, &entry).with_context(|| format!("cannot read {name}"))
+        read(store, &entry).with_context(|| format!("cannot read {}", Self::name(location)))
+    }
+
+    /// A location for messages. A URL loses its query and its user, which may be secrets.
+    pub fn name(location: &Path) -> String {
+        Store::url(location).map_or_else(|| location.display().to_string(), uri::without_secrets)
     }
 
     /// Fails if an external tileset or a subtree could not be read.

@@ -17,6 +17,8 @@ pub struct Span {
 
 pub struct Spans {
     pub top_level: Span,
+    /// The top-level `extras`.
+    pub extras: Option<Range<usize>>,
     /// Indexed by [`Origin::Json`](crate::tileset::Origin).
     pub tiles: Vec<Span>,
 }
@@ -27,6 +29,7 @@ struct Object<'a> {
     #[serde(borrow, default, deserialize_with = "even_if_null")]
     geometric_error: Option<&'a RawValue>,
     root: Option<&'a RawValue>,
+    extras: Option<&'a RawValue>,
     children: Option<Vec<&'a RawValue>>,
     implicit_tiling: Option<&'a RawValue>,
     extensions: Option<serde_json::Value>,
@@ -46,7 +49,7 @@ pub fn locate(text: &str) -> Result<Spans> {
         |value: &RawValue, object: &Object| Span { object: range(value), error: object.geometric_error.map(range) };
     let whole: &RawValue = serde_json::from_slice(without_mark(text.as_bytes()))?;
     let top: Object = serde_json::from_str(whole.get())?;
-    let mut spans = Spans { top_level: span(whole, &top), tiles: Vec::new() };
+    let mut spans = Spans { top_level: span(whole, &top), extras: top.extras.map(range), tiles: Vec::new() };
     let mut pending = Vec::from_iter(top.root);
     while let Some(value) = pending.pop() {
         let tile: Object = serde_json::from_str(value.get())?;

@@ -62,7 +62,7 @@ impl Server {
         let path = uri::split_origin(uri::split(url).0).1;
         let entry = path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(default_entry);
         let entry = if uri::scheme(entry).is_some() { entry.replace(':', "%3A") } else { entry.into() };
-        let named = parse(url).with_context(|| format!("{} is not a valid URL", uri::shown(url)))?;
+        let named = parse(url).with_context(|| format!("{} is not a valid URL", uri::without_secrets(url)))?;
         let host = named.host().unwrap_or_default().trim_matches(['[', ']']);
         let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
         #[allow(deprecated, reason = "the provider with post-quantum key exchange needs cmake to build")]
@@ -108,7 +108,8 @@ impl Server {
         let mut url = uri::resolve(&self.url, reference);
         for hop in 0..=MAX_REDIRECTS {
             let Some(target) = self.permitted(&url) else {
-                let redirected = format!("the server redirects to {}; name that URL to read it", uri::shown(&url));
+                let redirected =
+                    format!("the server redirects to {}; name that URL to read it", uri::without_secrets(&url));
                 return Err(if hop == 0 { Failure::Final(Unavailable::Elsewhere) } else { failed(redirected) });
             };
             let mut request = self.agent.get(target);

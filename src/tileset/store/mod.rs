@@ -24,7 +24,7 @@ pub const MAX_FILE_BYTES: u64 = 1 << 30;
 /// Enough for the header of every kind of content.
 const HEAD_BYTES: u64 = 64;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const ENTRY_FILE: &str = "tileset.json";
+pub const ENTRY_FILE: &str = "tileset.json";
 
 #[derive(Debug)]
 pub enum Store {
@@ -59,6 +59,13 @@ impl fmt::Display for Unavailable {
 }
 
 impl std::error::Error for Unavailable {}
+
+impl Unavailable {
+    /// The one that led to `error`, if any did.
+    pub fn cause_of(error: &anyhow::Error) -> Option<&Self> {
+        error.chain().find_map(|cause| cause.downcast_ref())
+    }
+}
 
 impl From<io::Error> for Unavailable {
     fn from(error: io::Error) -> Self {
