@@ -1,5 +1,6 @@
 //! Runs the real binary in scratch folders. One test program, so that it links once.
 
+mod decoded;
 mod harness;
 mod shapes;
 

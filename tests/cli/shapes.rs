@@ -42,3 +42,21 @@ pub fn obj(mesh: &Mesh) -> String {
     }
     text
 }
+
+/// A closed, lumpy ball about the origin, of 12 × `cells`² triangles and about 20 m in radius.
+pub fn boulder(cells: u32, seed: u64) -> Mesh {
+    let (mut cube, half) = (Mesh::default(), f64::from(cells) / 2.0);
+    for (axis, side) in (0..3).flat_map(|axis| [(axis, 1.0), (axis, -1.0)]) {
+        cube.append(&terrain(cells, |_, _| 0.0).map_positions(|[x, y, _]| {
+            let mut point = [(x - half) * side + 0.0, y - half, half * side];
+            point.rotate_right(axis);
+            point
+        }));
+    }
+    let mut random = fastrand::Rng::with_seed(seed);
+    truetile::geometry::weld(cube).map_positions(|point| {
+        let [x, y, z] = point.map(|c| c / point.iter().map(|c| c * c).sum::<f64>().sqrt());
+        let radius = 20.0 + (5.0 * x).sin() * (7.0 * y).cos() + 0.5 * (11.0 * z).sin() + 0.03 * random.f64();
+        [x, y, z].map(|c| c * radius)
+    })
+}

@@ -1,0 +1,5 @@
+//! `build`, on plain meshes.
+
+mod publishing;
+mod seams;
+mod tree;
