@@ -37,11 +37,11 @@ fn triangle_list(mesh: &Mesh) -> Vec<[Point; 3]> {
     triangles
 }
 
-/// The largest distance from the corners and centres of `from` to `to`, by trying every triangle.
+/// The largest distance from the corners and centres of `from` to `to`.
 fn farthest(from: &Mesh, to: &Mesh) -> f64 {
     let centres = (0..from.triangles.len()).map(|t| from.corners(t)).map(|[a, b, c]| [0, 1, 2].map(|i| (a[i] + b[i] + c[i]) / 3.0));
     let bvh = Bvh::new(to);
-    let nearest = |point: Point| bvh.nearest(point, Default::default()).unwrap().distance();
+    let nearest = |point: Point| bvh.nearest(point, Default::default()).unwrap().distance_squared.sqrt();
     from.positions.iter().copied().chain(centres).map(nearest).fold(0.0, f64::max)
 }
 
