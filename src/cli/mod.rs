@@ -5,6 +5,7 @@ mod build;
 mod check;
 mod decimate;
 mod emit;
+mod manual;
 mod measure;
 mod output;
 mod plan;
@@ -42,6 +43,8 @@ enum Command {
     Stream(stream::Args),
     View(view::Args),
     Plan(plan::Args),
+    Completions(manual::CompletionArgs),
+    Man(manual::ManArgs),
     #[command(hide = true)]
     Job(plan::JobArgs),
 }
@@ -80,6 +83,8 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Stream(args) => stream::run(args),
         Command::View(args) => view::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(args) => manual::man(args),
         Command::Job(args) => plan::run_job(args),
     }
 }
