@@ -45,9 +45,9 @@ struct Plane {
 impl Plane {
     /// Across the longest side of `range`, or `None` for a single point.
     fn through(range: &Aabb<i32>) -> Option<Self> {
-        // Lengths count by their power of two, so that the choice survives a small change of extent.
+        // The first side that is nearly the longest, so that a small change to a square does not turn its plane.
         let length = |axis: usize| range.max[axis].abs_diff(range.min[axis]);
-        let axis = (0..3).rev().max_by_key(|&axis| length(axis).checked_ilog2())?;
+        let axis = (0..3).find(|&axis| f64::from(length(axis)) >= 0.75 * range.longest_side())?;
         let quarter = (length(axis) / 4) as i32;
         let (low, high) = (range.min[axis] + quarter, range.max[axis] - quarter);
         // The roundest number in (low, high] is `high` cut off below the first bit in which they differ.
