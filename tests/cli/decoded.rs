@@ -20,10 +20,15 @@ impl Decoded {
         let decode = |uri: &str| {
             let bytes = std::fs::read(folder.join(uri)).unwrap();
             let glb = &bytes[memchr::memmem::find(&bytes, b"glTF").unwrap()..];
-            let read = |sink: &dyn _| source::gltf::read_bytes(glb, uri, &|_| panic!("no other file"), &ReadOptions::default(), sink);
-            source::Collector::gather(|sink| read(sink)).unwrap().model.mesh.map_positions(|[x, y, z]| [x + 0.0, 0.0 - z, y + 0.0])
+            let no_files = |uri: &str| anyhow::bail!("content refers to {uri}");
+            let loaded = source::Collector::gather(|sink| {
+                source::gltf::read_bytes(glb, uri, &no_files, &ReadOptions::default(), sink)
+            });
+            // Adding 0 turns -0 into 0, so that equal positions have equal bits.
+            loaded.unwrap().model.mesh.map_positions(|[x, y, z]| [x, -z, y].map(|c| c + 0.0))
         };
-        let meshes = tree.tiles.iter().map(|tile| tile.contents.first().map(|c| decode(&c.uri)).unwrap_or_default()).collect();
+        let meshes =
+            tree.tiles.iter().map(|tile| tile.contents.first().map(|c| decode(&c.uri)).unwrap_or_default()).collect();
         Self { tree, meshes }
     }
 

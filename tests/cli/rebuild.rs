@@ -10,7 +10,8 @@ use crate::{
 };
 
 fn write_block(scratch: &Scratch, block: u64, seed: u64) {
-    scratch.write(&format!("project/blocks/{block}.obj"), obj(&moved(&hills(30, seed), [40.0 * block as f64, 0.0, 0.0])));
+    scratch
+        .write(&format!("project/blocks/{block}.obj"), obj(&moved(&hills(30, seed), [40.0 * block as f64, 0.0, 0.0])));
 }
 
 fn project() -> Scratch {
@@ -84,7 +85,8 @@ fn an_update_keeps_untouched_files_and_equals_a_clean_build() {
 #[test]
 fn finished_jobs_are_reused_and_stale_ones_removed() {
     let scratch = project();
-    let jobs = || fs::read_dir(scratch.path("cache")).unwrap().map(|job| job.unwrap().metadata().unwrap().modified().unwrap());
+    let jobs =
+        || fs::read_dir(scratch.path("cache")).unwrap().map(|job| job.unwrap().metadata().unwrap().modified().unwrap());
     let newest = jobs().max();
     let count = jobs().count();
     scratch.run("build project/blocks -o project/again --max-triangles 700 --work cache").ok();

@@ -39,7 +39,9 @@ fn triangle_list(mesh: &Mesh) -> Vec<[Point; 3]> {
 
 /// The largest distance from the corners and centres of `from` to `to`.
 fn farthest(from: &Mesh, to: &Mesh) -> f64 {
-    let centres = (0..from.triangles.len()).map(|t| from.corners(t)).map(|[a, b, c]| [0, 1, 2].map(|i| (a[i] + b[i] + c[i]) / 3.0));
+    let centres = (0..from.triangles.len())
+        .map(|t| from.corners(t))
+        .map(|[a, b, c]| [0, 1, 2].map(|i| (a[i] + b[i] + c[i]) / 3.0));
     let bvh = Bvh::new(to);
     let nearest = |point: Point| bvh.nearest(point, Default::default()).unwrap().distance_squared.sqrt();
     from.positions.iter().copied().chain(centres).map(nearest).fold(0.0, f64::max)
@@ -82,9 +84,11 @@ fn errors_bound_the_decoded_surface_and_fall_strictly() {
             if tile.children.is_empty() {
                 continue;
             }
-            let source = built.joined(built.tree.subtree(id).filter(|&leaf| built.tree.tiles[leaf].children.is_empty()));
+            let source =
+                built.joined(built.tree.subtree(id).filter(|&leaf| built.tree.tiles[leaf].children.is_empty()));
             let found = [farthest(&built.meshes[id], &source), farthest(&source, &built.meshes[id])];
-            let [to, from] = ["to_source", "from_source"].map(|way| ["lower", "upper"].map(|end| record[way][end].as_f64().unwrap()));
+            let [to, from] = ["to_source", "from_source"]
+                .map(|way| ["lower", "upper"].map(|end| record[way][end].as_f64().unwrap()));
             assert!(found[0] <= to[1] && found[1] <= from[1], "{found:?} {record}");
             assert!(to[1].max(from[1]) <= tile.geometric_error);
             assert!(to[1].max(from[1]) <= 1.0501 * to[0].max(from[0]), "{record}");
@@ -147,7 +151,9 @@ fn a_parent_that_loses_nothing_has_no_children() {
 fn the_error_scale_and_the_metric_are_applied() {
     let source = hills(50, 7);
     let root = |options: &str| records(&build(&source, &format!("--max-triangles 500 {options}")).0).swap_remove(0);
-    let ratio = |record: &Value, way: &str| record["geometric_error"].as_f64().unwrap() / record[way]["upper"].as_f64().unwrap();
+    let ratio = |record: &Value, way: &str| {
+        record["geometric_error"].as_f64().unwrap() / record[way]["upper"].as_f64().unwrap()
+    };
     let (scaled, one_sided) = (root("--error-scale 3"), root("--metric one-sided"));
     assert!((3.0..3.04).contains(&ratio(&scaled, "to_source").min(ratio(&scaled, "from_source"))));
     assert!((1.0..1.011).contains(&ratio(&one_sided, "to_source")));
