@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{files::FileRecord, frame::Frame, manifest::TileRecord, options::ErrorOptions, publish::Output};
 use crate::{
+    check,
     deviation::{Deviation, Method, Metric},
     formats::content::Container,
     geometry::Aabb,
@@ -62,6 +63,8 @@ pub fn assemble(
     files.sort();
     files.dedup();
     ensure!(files.array_windows().all(|[a, b]| a.path != b.path), "two different tiles have one name; this is a bug");
+
+    check::gate(&output.staging())?;
 
     let record = |id: TileId| record(&tileset, id, &tiles[id], set_by[id], frame);
     Ok(((0..tiles.len()).map(record).collect(), files))

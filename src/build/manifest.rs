@@ -120,7 +120,9 @@ impl Manifest {
         let read = || -> Result<Vec<u8>> {
             if Self::is_archive(path) {
                 let archive = Archive::open(path)?;
-                return Ok(archive.read(archive.entry(FILE_NAME).context("it has no manifest")?, 1 << 31)?);
+                let entry = archive.entry(FILE_NAME).context("it has no manifest")?;
+                ensure!(entry.size < 1 << 30, "it is over 1 GiB");
+                return Ok(archive.read(entry, entry.size)?);
             }
             Ok(fs::read(if path.is_dir() { path.join(FILE_NAME) } else { path.into() })?)
         };

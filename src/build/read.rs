@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     files::{FileRecord, SourceRoot},
     scratch::{Blob, Job, Key, Scratch},
+    sources,
     survey::Survey,
 };
 use crate::{
@@ -22,6 +23,7 @@ use crate::{
     geometry::{Image, ImageId, Model},
     georef::Declared,
     texture::{self, ImageStore},
+    tileset,
 };
 
 /// A source in scratch, still in its own coordinates.
@@ -54,7 +56,7 @@ pub fn read(scratch: &Scratch, root: &SourceRoot, name: &str, options: &ReadOpti
     scratch.run(key, |job| {
         let path = root.locate(name);
         let sink = ToScratch { job, found: Mutex::default() };
-        let reader = source::read;
+        let reader = if sources::is_tileset(&path) { tileset::source::read } else { source::read };
         let (declared, own_file) = rayon::join(|| reader(&path, options, &sink), || root.record(&path));
         let declared = declared?;
         let Found { batches, survey, images, files, warnings } = sink.found.into_inner().expect(UNPOISONED);

@@ -1,9 +1,8 @@
 //! Shows the tiles beneath a parent to the distance engine, holding only the most recent in memory.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
-use lru::LruCache;
 
 use super::{
     scratch::{Blob, Job},
@@ -12,42 +11,24 @@ use super::{
 use crate::{
     deviation::{Method, Node, SourceTree, Surface},
     geometry::{LatticePoint, Mesh},
+    tileset::survey::SurfaceCache,
 };
 
-/// A surface with its adjacency and BVH is about this many times the size of its stored mesh.
-const GROWTH: u64 = 4;
-
-pub struct Surfaces {
-    budget: u64,
-    held: Mutex<(LruCache<Blob, Arc<Surface>>, u64)>,
-}
+pub struct Surfaces(SurfaceCache<Blob>);
 
 impl Surfaces {
-    pub fn new(budget: u64) -> Self {
-        Self { budget, held: Mutex::new((LruCache::unbounded(), 0)) }
+    pub fn new(budget_bytes: u64) -> Self {
+        Self(SurfaceCache::new(budget_bytes))
     }
 
     /// Stores a tile's geometry for its ancestors.
     pub fn add(&self, job: &Job, mesh: &Mesh<LatticePoint>) -> Result<(Blob, Arc<Surface>)> {
         let blob = job.put_value(&Mesh::new(mesh.positions.clone(), mesh.triangles.clone()))?;
-        Ok((blob, self.hold(blob, Surface::new(mesh))))
+        Ok((blob, self.0.hold(blob, Surface::new(mesh))))
     }
 
     pub fn get(&self, job: &Job, blob: Blob) -> Result<Arc<Surface>> {
-        let held = self.held.lock().expect("no holder of the lock panics").0.get(&blob).cloned();
-        held.map_or_else(|| Ok(self.hold(blob, Surface::new(&job.read_value::<Mesh<LatticePoint>>(blob)?))), Ok)
-    }
-
-    fn hold(&self, blob: Blob, surface: Surface) -> Arc<Surface> {
-        let surface = Arc::new(surface);
-        let (cache, bytes) = &mut *self.held.lock().expect("no holder of the lock panics");
-        if cache.put(blob, surface.clone()).is_none() {
-            *bytes += GROWTH * blob.length;
-        }
-        while let Some((oldest, _)) = (*bytes > self.budget).then(|| cache.pop_lru()).flatten() {
-            *bytes -= GROWTH * oldest.length;
-        }
-        surface
+        self.0.get_or_make(blob, || Ok(Surface::new(&job.read_value::<Mesh<LatticePoint>>(blob)?)))
     }
 
     /// The trees under `children`, whose own ids are 0, 1, 2 and so on.
