@@ -76,10 +76,10 @@ pub fn check_map<'a>(bounds: &Aabb, projection: &'a Projection) -> Result<(Locat
     let unit = projection.crs.metres_per_unit().unwrap_or(1.0);
     let is_out_of_zone = matches!(method, Some(ProjectionMethod::TransverseMercator { false_easting, .. })
         if (x * unit - false_easting).abs() > 1e6 || (false_easting > 1e5 && x.abs().max(y.abs()) * unit < FAR_METRES));
-    let warning = (is_out_of_zone || !place.operation.covers(&place)).then(|| {
+    let warning = (is_out_of_zone || place.operation.degrees_outside(&place) > 0.0).then(|| {
         let message = format!(
-            "the model lands near longitude {:.0}, latitude {:.0}, outside the area of {name}: check --crs and \
-             --offset, and give --north-first if x is the northing",
+            "the model lands near longitude {:.0}, latitude {:.0}, outside the area of {name} or of its datum shift: \
+             check --crs and --offset, and give --north-first if x is the northing",
             place.longitude, place.latitude
         );
         Warning::new("outside-crs-area", message)

@@ -1,7 +1,7 @@
 //! From a map's coordinates to WGS 84 longitude and latitude.
 //!
 //! Where a datum has several operations, each position takes the best one whose area holds it,
-//! as in PROJ. The choice depends on the position alone, so files that touch still touch.
+//! as in PROJ, or else the nearest. The choice depends on the position alone, so files that touch still touch.
 
 use anyhow::{Context, Result, ensure};
 use proj_core::{AreaOfUse, AxisOrder, Coord, CrsDef, GeographicCrsDef, SelectionOptions, Transform};
@@ -58,7 +58,8 @@ impl Projection {
     pub fn locate(&self, x: f64, y: f64) -> Result<Located<'_>> {
         // Any operation finds the place well enough to choose by.
         let rough = self.operations[0].run(x, y)?;
-        match self.operations.iter().position(|operation| operation.covers(&rough)) {
+        let gap = |index: &usize| self.operations[*index].degrees_outside(&rough);
+        match (0..self.operations.len()).min_by(|a, b| gap(a).total_cmp(&gap(b))) {
             None | Some(0) => Ok(rough),
             Some(best) => self.operations[best].run(x, y),
         }
@@ -103,8 +104,14 @@ impl Operation {
         Ok(Located { longitude, latitude, operation: self })
     }
 
-    pub fn covers(&self, place: &Located) -> bool {
-        self.area.as_ref().is_none_or(|area| area.contains_point(Coord::new(place.longitude, place.latitude)))
+    /// Roughly how far a place lies from this operation's area; 0 inside it.
+    pub fn degrees_outside(&self, &Located { longitude, latitude, .. }: &Located) -> f64 {
+        let Some(area) = &self.area else { return 0.0 };
+        let across = match area.contains_point(Coord::new(longitude, area.south)) {
+            true => 0.0,
+            false => (area.west - longitude).rem_euclid(360.0).min((longitude - area.east).rem_euclid(360.0)),
+        };
+        across + (area.south - latitude).max(latitude - area.north).max(0.0)
     }
 
     fn square_degrees(&self) -> f64 {

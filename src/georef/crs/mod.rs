@@ -1,12 +1,16 @@
 //! Reads a coordinate reference system from any of the spellings that producers use.
 //!
-//! proj-wkt does the parsing. The vertical part is taken off first, because real files name
-//! vertical datums in ways that it refuses, and all we need of one is its unit and its kind.
+//! proj-wkt does the parsing, once a definition is in the dialect that it knows. The vertical part
+//! is taken off first, because real files name vertical datums in ways that it refuses, and all we
+//! need of one is its unit and its kind.
+
+mod proj_string;
+mod wkt;
 
 use anyhow::{Context, Result, bail, ensure};
 use proj_core::CrsDef;
 
-use super::{LOCAL_CRS, Units, ellipsoid, options};
+use super::{LOCAL_CRS, ellipsoid, options};
 
 pub enum Crs {
     Local {
@@ -62,11 +66,11 @@ fn parse(text: &str) -> Result<Crs> {
         return Ok(Crs::Tangent { longitude, latitude });
     }
     if lower.starts_with(LOCAL_CRS) || lower.starts_with("engcrs") {
-        return Ok(Crs::Local { metres_per_unit: wkt_unit(text)? });
+        return Ok(Crs::Local { metres_per_unit: wkt::unit(text)? });
     }
     let (horizontal_text, vertical) = match text.starts_with('+') || lower.starts_with("proj=") {
-        true => split_proj_string(text)?,
-        false => split_wkt(text)?,
+        true => proj_string::split(text)?,
+        false => wkt::split(text)?,
     };
     let horizontal_text = epsg_code(&horizontal_text).unwrap_or(horizontal_text);
     let whole = proj_wkt::parse_crs(&horizontal_text)?;
@@ -83,7 +87,7 @@ fn parse(text: &str) -> Result<Crs> {
     Ok(Crs::Map(Box::new(MapCrs { name, horizontal, horizontal_text, vertical: vertical.or(declared) })))
 }
 
-/// Datums on this ellipsoid are realisations of the ITRF, and lie within about two metres of WGS 84.
+/// Nearly all datums on this ellipsoid realise the ITRF, and lie within about two metres of WGS 84.
 pub fn is_like_wgs84(crs: &CrsDef) -> bool {
     let shape = crs.datum().ellipsoid();
     shape.semi_major_axis() == ellipsoid::SEMI_MAJOR_AXIS && (shape.inverse_flattening() - 298.257_22).abs() < 1e-4
@@ -115,67 +119,6 @@ fn epsg_code(text: &str) -> Option<String> {
     // What follows a comma or an ampersand introduces the next code.
     let codes = parts.iter().filter_map(|part| last_number(part.split([',', '&']).next()?));
     Some(format!("EPSG:{}", codes.map(|code| code.to_string()).collect::<Vec<_>>().join("+")))
-}
-
-fn split_proj_string(text: &str) -> Result<(String, Option<Vertical>)> {
-    let (mut kept, mut above_sea_level, mut unit) = (Vec::new(), false, None);
-    for word in text.split_whitespace().map(|word| word.trim_start_matches('+')) {
-        match word.split_once('=') {
-            Some(("geoidgrids", _)) => above_sea_level = true,
-            Some(("geoid_crs", _)) => {}
-            Some(("vto_meter", metres)) => unit = Some(metres.parse().context("+vto_meter is not a number")?),
-            Some(("vunits", name)) => {
-                let units: Option<Units> = clap::ValueEnum::from_str(name, true).ok();
-                unit = Some(units.with_context(|| format!("+vunits={name} is not a known unit"))?.metres());
-            }
-            _ => kept.push(format!("+{word}")),
-        }
-    }
-    let vertical = Vertical { above_sea_level, metres_per_unit: unit.unwrap_or(1.0) };
-    Ok((kept.join(" "), (above_sea_level || unit.is_some()).then_some(vertical)))
-}
-
-fn split_wkt(text: &str) -> Result<(String, Option<Vertical>)> {
-    let horizontal = wkt_element(text, &["PROJCS", "PROJCRS", "GEOGCS", "GEOGCRS", "BOUNDCRS"]);
-    let (Some(horizontal), Some(vertical)) = (horizontal, wkt_element(text, &["VERT_CS", "VERTCS", "VERTCRS"])) else {
-        return Ok((text.into(), None));
-    };
-    // OGC 01-009 gives an ellipsoidal datum the type 2002; Esri gives it a spheroid.
-    let is_type_2002 = wkt_element(vertical, &["VERT_DATUM"]).and_then(wkt_number) == Some(2002.0);
-    let is_ellipsoidal = is_type_2002 || vertical.to_ascii_lowercase().contains("ellipsoid");
-    let above_sea_level = !is_ellipsoidal && wkt_element(vertical, &["SPHEROID"]).is_none();
-    Ok((horizontal.into(), Some(Vertical { above_sea_level, metres_per_unit: wkt_unit(vertical)? })))
-}
-
-/// The first element that has one of these keywords, through its closing bracket.
-fn wkt_element<'a>(text: &'a str, keywords: &[&str]) -> Option<&'a str> {
-    let upper = text.to_ascii_uppercase();
-    let find = |keyword: &&str| {
-        let opens = |at: &usize| upper[at + keyword.len()..].trim_start().starts_with('[');
-        upper.match_indices(keyword).map(|(at, _)| at).find(opens)
-    };
-    let element = &text[keywords.iter().filter_map(find).min()?..];
-    let (mut depth, mut quoted) = (0, false);
-    for (at, character) in element.char_indices() {
-        match character {
-            '"' => quoted = !quoted,
-            '[' if !quoted => depth += 1,
-            ']' if !quoted && depth == 1 => return Some(&element[..=at]),
-            ']' if !quoted => depth -= 1,
-            _ => {}
-        }
-    }
-    None
-}
-
-/// The number that follows an element's name.
-fn wkt_number(element: &str) -> Option<f64> {
-    element.split('"').nth(2)?.split([',', ']']).nth(1)?.trim().parse().ok()
-}
-
-fn wkt_unit(text: &str) -> Result<f64> {
-    let Some(unit) = wkt_element(text, &["UNIT"]) else { return Ok(1.0) };
-    wkt_number(unit).filter(|metres| metres.is_normal() && *metres > 0.0).with_context(|| format!("{unit} has no size"))
 }
 
 #[cfg(test)]
@@ -224,19 +167,45 @@ mod tests {
     }
 
     #[test]
+    fn dialects_mean_what_their_epsg_codes_do() {
+        let written = |code| proj_wkt::to_wkt(&proj_core::lookup_epsg(code).unwrap()).unwrap();
+        for (code, text) in [
+            (
+                2056,
+                "+proj=somerc +lat_0=46.9524055555556 +lon_0=7.43958333333333 +k_0=1 +x_0=2600000 +y_0=1200000 +ellps=bessel",
+            ),
+            (7112, "+proj=lcc +lat_1=48.5 +lon_0=-108.5 +k_0=1.00012 +x_0=200000 +y_0=150000 +ellps=GRS80"),
+            (2383, "proj=tmerc lat_0=0 lon_0=114 k=1 x_0=500000 y_0=0 ellps=IAU76"),
+            (
+                2154,
+                &proj_wkt::to_wkt2(&proj_core::lookup_epsg(2154).unwrap())
+                    .unwrap()
+                    .replace("False easting", "Easting at false origin"),
+            ),
+            // Edited by hand, with the old code left in.
+            (32619, &written(32618).replace("-75", "-69")),
+        ] {
+            let unproject = |crs: CrsDef| {
+                let (crs, degrees) = (crs.with_datum(proj_core::datum::WGS84), proj_core::lookup_epsg(4326).unwrap());
+                proj_core::Transform::from_crs_defs(&crs, &degrees).unwrap().convert((700_000.0, 900_000.0)).unwrap()
+            };
+            let (found, expected) = (unproject(map(text).horizontal), unproject(proj_core::lookup_epsg(code).unwrap()));
+            assert!((found.0 - expected.0).abs() + (found.1 - expected.1).abs() < 1e-9, "{text}");
+        }
+    }
+
+    #[test]
     fn a_local_system_keeps_its_unit() {
         let crs = Crs::parse(r#"LOCAL_CS["Local (mm)",LOCAL_DATUM["Local",0],UNIT["millimetre",0.001]]"#).unwrap();
         assert!(matches!(crs, Crs::Local { metres_per_unit: 0.001 }));
     }
 
     #[test]
-    fn no_truncation_of_a_definition_panics() {
+    fn no_truncated_definition_is_accepted() {
         let text = proj_wkt::to_wkt(&proj_core::lookup_epsg(7415).unwrap()).unwrap();
         assert!(Crs::parse(&text).is_ok());
-        // A cut before the vertical part opens leaves nothing that could be mistaken for a whole definition.
-        let vertical = text.find("VERT_CS").unwrap();
         for end in 0..text.len() {
-            assert!(Crs::parse(&text[..end]).is_err() || end > vertical, "{}", &text[..end]);
+            assert!(Crs::parse(&text[..end]).is_err(), "{}", &text[..end]);
         }
     }
 }
