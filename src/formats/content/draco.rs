@@ -90,6 +90,7 @@ impl Builder {
     fn new(primitive: &Primitive) -> Self {
         let mut mesh = draco_core::Mesh::new();
         mesh.set_num_points(primitive.positions.len() + 1);
+        mesh.set_num_faces(primitive.indices.len() / 3);
         mesh.set_faces_from_flat_indices(&primitive.indices);
         Self { mesh, options: EncoderOptions::new(), columns: Vec::new() }
     }
