@@ -14,6 +14,8 @@ mod ply;
 pub(crate) mod reading;
 mod stl;
 pub(crate) mod table;
+#[cfg(test)]
+mod tests;
 pub(crate) mod text;
 
 use std::path::Path;

@@ -55,6 +55,8 @@ pub fn read<'a>(document: &'a Document<'a>, reading: &'a Reading<'a>) -> Result<
         for primitive in &root.meshes[mesh].primitives {
             let Counts { triangles, lines, points } =
                 Counts::declared(root, primitive).with_context(|| format!("mesh {mesh}"))?;
+            // Draco data has its own count, and clients draw it whatever the accessors say.
+            let triangles = triangles.max((primitive.extensions.draco.is_some() && lines + points == 0).into());
             let copies = instances.len() as u64;
             reading.skip(Skipped::Lines, copies * lines);
             reading.skip(Skipped::Points, copies * points);

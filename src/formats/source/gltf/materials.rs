@@ -31,11 +31,22 @@ impl Look {
     pub fn material(&self, has_uvs: bool, has_normals: bool) -> Material {
         let mut material = self.material.clone();
         material.textures.retain(|_| has_uvs);
-        // Photogrammetry is often exported as the plainest PBR that there is, and means no lighting by it.
+        // Photogrammetry is often exported as a glow on black, or as PBR with its factors left at their
+        // defaults, and means no lighting by either.
+        if let ([texture], [0.0, 0.0, 0.0, alpha]) = (&mut material.textures[..], material.base_colour)
+            && texture.map == Map::Emissive
+        {
+            let [red, green, blue] = material.emissive;
+            (texture.map, material.base_colour, material.unlit) = (Map::BaseColour, [red, green, blue, alpha], true);
+        }
         let has_only_colour = matches!(&material.textures[..], [texture] if texture.map == Map::BaseColour);
-        let is_photo = has_only_colour && material.emissive == [0.0; 3] && (material.metallic == 0.0 || !has_normals);
+        let is_polished_metal = material.metallic > 0.0 && material.roughness < 1.0 && has_normals;
+        let is_photo = has_only_colour && material.emissive == [0.0; 3] && !is_polished_metal;
         if material.unlit || is_photo {
-            let Material { base_colour, alpha, double_sided, textures, .. } = material;
+            let Material { mut base_colour, alpha, double_sided, textures, .. } = material;
+            if alpha == AlphaMode::Opaque {
+                base_colour[3] = 1.0;
+            }
             material = Material { base_colour, alpha, double_sided, textures, unlit: true, ..Material::default() };
         }
         material

@@ -8,7 +8,14 @@ mod materials;
 mod mtl;
 mod parse;
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
 
 use anyhow::Result;
 use materials::{Materials, UNNAMED};
@@ -21,7 +28,7 @@ use super::{
     input::{Chunk, Input, in_waves, map_in_order},
     reading::{Reading, Skipped},
     table::{Spill, Table},
-    text::whole_lines,
+    text::{Fault, whole_lines},
 };
 use crate::geometry::{Feature, Mesh, Model, NO_FEATURE, NO_NORMAL, Normal, Point, Rgba, Uv, WHITE};
 
@@ -54,6 +61,9 @@ struct Reader<'a> {
     /// Groups are the features only until the first object.
     has_objects: bool,
     has_unknown: bool,
+    /// The highest position that a face uses.
+    last_used: AtomicU32,
+    open_vertex: Option<u64>,
 }
 
 pub fn read(input: &Input, folder: &Path, reading: &Reading) -> Result<()> {
@@ -70,11 +80,20 @@ pub fn read(input: &Input, folder: &Path, reading: &Reading) -> Result<()> {
         feature: None,
         has_objects: false,
         has_unknown: false,
+        last_used: AtomicU32::new(0),
+        open_vertex: None,
     };
     let (mut offset, mut postponed) = (0, Vec::new());
     let next = || input.next_chunk(&mut offset, whole_lines);
     in_waves(reading.options, next, |wave| reader.read_wave(wave).map(|places| postponed.extend(places)))?;
-    reader.read_postponed(postponed)
+    reader.read_postponed(postponed)?;
+    match reader.open_vertex.filter(|_| reader.last_used.load(Ordering::Relaxed) < reader.counts()[0]) {
+        Some(offset) => {
+            let message = "the file ends among vertices that no face uses; if it is cut short, export or copy it again";
+            Err(input.locate(offset, Fault { at: 0, message: message.into() }))
+        }
+        None => Ok(()),
+    }
 }
 
 impl Reader<'_> {
@@ -129,6 +148,7 @@ impl Reader<'_> {
         self.uvs.push(uvs, counts[1], &mut self.spill)?;
         self.normals.push(normals, counts[2], &mut self.spill)?;
 
+        self.open_vertex = parsed.open_vertex.map(|at| bytes.start + at as u64);
         self.reading.skip(Skipped::Points, parsed.points);
         self.reading.skip(Skipped::Lines, parsed.lines);
         self.reading.skip(Skipped::ShortFaces, parsed.short_faces);
@@ -179,6 +199,7 @@ impl Reader<'_> {
         let (tables, face_materials, face_features) = self.tables(&place.runs, &polygons);
         let Polygons { faces, uvs, normals, .. } = polygons;
         let faces = faces.triangulate(&self.positions)?;
+        self.last_used.fetch_max(faces.vertices.last().copied().unwrap_or(0), Ordering::Relaxed);
         let per_face = |values: Vec<u32>| if values.is_empty() { values } else { faces.per_face(|face| values[face]) };
         let is_lit = tables.materials.iter().any(|material| !material.unlit);
         let mut mesh = Mesh {

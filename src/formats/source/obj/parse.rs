@@ -62,6 +62,8 @@ pub struct Parsed {
     pub lines: u64,
     pub short_faces: u64,
     pub dangling: u64,
+    /// Where the file's last line starts, if it is a vertex with no line end.
+    pub open_vertex: Option<usize>,
     /// The first keyword that was not understood.
     pub unknown: Option<String>,
 }
@@ -101,6 +103,9 @@ pub fn parse(bytes: &[u8], settings: Settings) -> Result<Parsed, Fault> {
             (b't', _) => parser.uv(&mut cursor)?,
             (b'n', _) => parser.normal(&mut cursor)?,
             _ => cursor = parser.other(line)?,
+        }
+        if cursor.rest().is_empty() && matches!(line.peek(), b'v' | b'V') && settings.ends_file {
+            parser.parsed.open_vertex = Some(line.at);
         }
     }
     Ok(parser.finish())

@@ -123,10 +123,10 @@ pub fn read(input: &Input, geometry_only: bool) -> Result<Header> {
 
     let text: String = lines.iter().flat_map(|(_, line)| [line, "\n"]).collect();
     let parsed = Parser::<DefaultElement>::new().read_ply_header(&mut text.as_bytes()).map_err(|error| {
-        let Some((start, line)) = error.line().and_then(|line| lines.get(line.wrapping_sub(1))) else {
+        let Some(&(start, _)) = error.line().and_then(|line| lines.get(line.wrapping_sub(1))) else {
             return anyhow!("the header needs a line such as \"format ascii 1.0\"");
         };
-        input.locate(0, start.fault(format!("{:?} does not belong here in a PLY header", excerpt(line.as_bytes()))))
+        input.locate(0, start.fault(format!("{:?} does not belong here in a PLY header", excerpt({ start }.line()))))
     })?;
     let elements: Vec<Element> = parsed.elements.values().map(|element| Element::new(element, geometry_only)).collect();
     let declared = lines.iter().filter(|(_, line)| line.starts_with("element") || line.starts_with("property")).count();
@@ -147,7 +147,7 @@ pub fn read(input: &Input, geometry_only: bool) -> Result<Header> {
 /// A header line as the grammar wants it: in lower case, and with only its letters in a name.
 fn tidied(line: &[u8]) -> String {
     let line = String::from_utf8_lossy(line).to_ascii_lowercase();
-    let mut words: Vec<String> = line.split_whitespace().map(String::from).collect();
+    let mut words: Vec<String> = line.split(|c| c <= ' ').filter(|word| !word.is_empty()).map(String::from).collect();
     if let [keyword, .., name] = &mut words[..]
         && keyword == "property"
     {

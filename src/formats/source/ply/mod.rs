@@ -188,7 +188,10 @@ impl Reader<'_> {
             let is_per_vertex = corner_uvs.is_empty();
             mesh.uvs = if is_per_vertex { faces.per_vertex(&self.uvs)? } else { faces.per_corner(|c| corner_uvs[c]) };
             let has_uvs = |face: usize| if is_per_vertex { !mesh.uvs.is_empty() } else { has_own_uvs[face] };
-            self.reading.skip(Skipped::NoUvs, (0..origins.len()).filter(|&face| !has_uvs(face)).count() as u64);
+            // An empty list is how a face says that it is plain.
+            let meant_plain = columns.lists(Column::CornerUvs).filter(|list| list.is_empty()).count();
+            let plain = (0..origins.len()).filter(|&face| !has_uvs(face)).count();
+            self.reading.skip(Skipped::NoUvs, plain.saturating_sub(meant_plain) as u64);
             let materials = (0..origins.len()).map(|face| {
                 let record = origins[face] as usize;
                 let texture = columns.values(Column::Texture).get(record).copied().unwrap_or(0.0);
