@@ -174,8 +174,10 @@ impl<'a> Cursor<'a> {
     #[cold]
     pub fn expected(mut self, wanted: &str) -> Fault {
         match self.word() {
-            [] => self.fault(format!("expected {wanted}; if the file is cut short, export or copy it again")),
             word if word.contains(&0) => self.fault("this is binary data or UTF-16; save the file as UTF-8 text"),
+            word if word.is_empty() || self.rest().is_empty() => {
+                self.fault(format!("expected {wanted}; if the file is cut short, export or copy it again"))
+            }
             word => self.fault(format!("expected {wanted}, found {:?}", excerpt(word))),
         }
     }
