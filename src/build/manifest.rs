@@ -25,7 +25,7 @@ pub struct Manifest {
     pub generator: Generator,
     /// The value of SOURCE_DATE_EPOCH, if it was set. No other time is recorded.
     pub source_date_epoch: Option<u64>,
-    /// The folder of the sources, relative to the folder of this file or of its archive.
+    /// The folder of the sources, relative to the folder of this file. An archive counts as a folder.
     pub source_root: String,
     pub recipe: Recipe,
     /// Every file that was read: meshes, materials, textures, sidecars and grids.
@@ -154,5 +154,5 @@ impl Manifest {
 
 /// The folder that `source_root` is relative to, given a tileset's folder, its archive or its manifest.
 pub fn folder_of(path: &Path) -> &Path {
-    if path.is_file() || Manifest::is_archive(path) { path.parent().unwrap_or(path) } else { path }
+    if path.is_file() && !Manifest::is_archive(path) { path.parent().unwrap_or(path) } else { path }
 }

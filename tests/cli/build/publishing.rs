@@ -86,6 +86,8 @@ fn an_archive_holds_the_same_tileset() {
         std::io::copy(&mut archive.by_name(path.to_str().unwrap()).unwrap(), &mut held).unwrap();
         assert!(held == bytes, "{path:?}");
     }
+    scratch.run("rebuild out.3tz -o again.3tz").ok();
+    assert!(scratch.read("again.3tz") == scratch.read("out.3tz"));
     scratch.run("build b.obj -o out.3tz").exits(2).says("--force");
     scratch.run("build b.obj -o out.3tz --force").ok();
 }
