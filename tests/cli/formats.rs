@@ -54,7 +54,7 @@ fn a_truncated_file_among_many_stops_the_build_with_its_name() {
     for name in
         ["shed-binary.ply", "shed-ascii.ply", "shed-ascii.stl", "shed-binary.stl", "shed.gltf", "shed-draco.glb"]
     {
-        let scratch = with(&[name, "shed.obj", "shed.mtl", "tiles.png"]);
+        let scratch = with(&[name, "shed-meshopt.glb", "tiles.png"]);
         let whole = scratch.read(&format!("in/{name}"));
         scratch.write(&format!("in/{name}"), &whole[..whole.len() - 25]);
         scratch.run("build in -o out").exits(2).says(name).says("copy it again");

@@ -22,7 +22,7 @@ pub fn read(input: &Input, reading: &Reading) -> Result<()> {
     }
     ensure!(
         end <= input.len,
-        "the header needs {end} bytes, but the file has {}: it is cut short, or it is not binary STL or UTF-8 text",
+        "the header needs {end} bytes, but the file has {}; export or copy it again, as binary STL or UTF-8 text",
         input.len
     );
     if input.len - end >= FACET_BYTES as u64 {

@@ -13,7 +13,7 @@ use super::{
 };
 
 /// The most elements of an accessor that has no bytes, and so no file size to hold it to.
-const MAX_IMPLIED_ZEROS: u32 = 1 << 24;
+const MAX_IMPLIED_ZEROS: u32 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Component {

@@ -122,6 +122,8 @@ impl Drawn {
         let Some(instancing) = &document.root.nodes[node].extensions.instancing else {
             return Ok(vec![Instance { transform, node, copy: None }]);
         };
+        // Opening them holds the number of copies to the size of the file.
+        instancing.attributes.values().try_for_each(|&index| Accessor::open(document, index).map(drop))?;
         let all: Vec<u32> = (0..self.copies).collect();
         fn each<const N: usize>(
             document: &Document,
