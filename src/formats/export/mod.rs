@@ -2,6 +2,7 @@
 //!
 //! Positions and vertex colours are written; other attributes are not.
 
+mod glb;
 mod obj;
 mod ply;
 
@@ -21,6 +22,7 @@ pub enum Format {
     #[default]
     Ply,
     Obj,
+    Glb,
 }
 
 impl Format {
@@ -33,6 +35,18 @@ impl Format {
         match self {
             Self::Ply => "ply",
             Self::Obj => "obj",
+            Self::Glb => "glb",
+        }
+    }
+
+    /// Moves positions to where a reader of this format will find them. Only GLB has less than double precision.
+    pub fn round(self, positions: &mut [Point]) {
+        if self == Self::Glb {
+            let centre = glb::centre(positions);
+            for position in positions {
+                let offset = glb::offset(*position, centre);
+                *position = std::array::from_fn(|i| f64::from(centre[i]) + f64::from(offset[i]));
+            }
         }
     }
 }
@@ -45,6 +59,7 @@ pub fn write(path: &Path, format: Format, mesh: &Mesh) -> Result<()> {
         match format {
             Format::Ply => ply::write(&mut out, &indexed)?,
             Format::Obj => obj::write(&mut out, &indexed)?,
+            Format::Glb => out.write_all(&glb::encode(&indexed)?)?,
         }
         Ok(out.flush()?)
     };

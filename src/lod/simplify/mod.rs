@@ -1,10 +1,35 @@
-//! Makes a tile's mesh from its children's.
+//! Makes a tile's mesh from its children's, or a coarser mesh from a whole one, with the least largest error.
+//!
+//! Collapses, merged blocks and dropped parts all cost the distance that they cause, and one rising limit admits them
+//! in turn (`reduce`). Costs are estimates that steer the work; only [`deviation`](crate::deviation) proves anything.
 
-use meshopt::{SimplifyOptions, VertexDataAdapter};
+mod blocks;
+mod border;
+mod collapse;
+mod colour;
+mod cuboid;
+mod decimator;
+mod draft;
+mod fan;
+mod parts;
+mod patch;
+mod polish;
+mod reduce;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod tidy;
+
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::geometry::{Aabb, LatticePoint, Mesh, WHITE};
+pub use self::decimator::{Decimator, Goal};
+use self::{
+    border::Border,
+    reduce::{Care, Plan, reduce},
+};
+use crate::geometry::{LatticePoint, Mesh, triangle::area};
 
 /// How much time goes into lowering the largest error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, JsonSchema)]
@@ -41,29 +66,76 @@ pub struct Simplified {
     pub colour_detail: f64,
 }
 
-/// Simplifies a welded mesh. `locked` marks the vertices that it shares with its neighbours.
+/// From this height up tiles are few, so they get more care and several threads each.
+const UPPER_HEIGHT: u32 = 3;
+/// A border is thinned within this share of the tile's error.
+const BORDER_TOLERANCE: f64 = 1.0 / 16.0;
+/// A border that would still take more than this share of the budget is thinned further.
+const BORDER_SHARE: f64 = 0.6;
+
+/// Simplifies a welded mesh that has a triangle. `locked` marks the vertices that it shares with its neighbours.
 pub fn simplify(mesh: &Mesh<LatticePoint>, locked: &[bool], target: &Target) -> Simplified {
     assert_eq!(locked.len(), mesh.positions.len());
-    let min = Aabb::around(mesh.positions.iter().copied()).min;
-    let local: Vec<[f32; 3]> = mesh.positions.iter().map(|p| std::array::from_fn(|i| (p[i] - min[i]) as f32)).collect();
-    let vertices = VertexDataAdapter::new(bytemuck::cast_slice(&local), 12, 0).expect("a whole number of vertices");
-    let indices = mesh.triangles.as_flattened();
-    let wanted = 3 * target.triangles.min(target.max_triangles).min(mesh.triangles.len());
-    let kept = meshopt::simplify_with_locks(indices, &vertices, locked, wanted, f32::MAX, SimplifyOptions::None, None);
-    let kept: Vec<[u32; 3]> = if kept.is_empty() { mesh.triangles[..1].to_vec() } else { kept.as_chunks().0.to_vec() };
-    let mut owner = vec![0; mesh.positions.len()];
-    let mut colour = vec![WHITE; mesh.positions.len()];
-    for (t, triangle) in mesh.triangles.iter().enumerate() {
-        for (corner, &vertex) in triangle.iter().enumerate() {
-            owner[vertex as usize] = t;
-            colour[vertex as usize] = mesh.colours.get(t).map_or(WHITE, |colours| colours[corner]);
-        }
+    let budget = target.max_triangles.max(1);
+    let (aim, border) = (target.triangles.clamp(1, budget), locked.iter().filter(|&&locked| locked).count());
+    let (care, runs) = match target.effort {
+        Effort::High => (Care::Thorough, 4),
+        Effort::Normal if target.height >= UPPER_HEIGHT => (Care::TouchedUp, 4),
+        Effort::Normal => (Care::Quick, 1),
+    };
+    // Each locked vertex takes a triangle, which the inside should not pay for beyond a quarter.
+    let triangles = aim.max(aim - aim / 4 + border);
+    let plan = Plan { triangles, error: f64::MAX, care, runs, drops_freely: true };
+    let reduced = reduce(mesh, locked, &plan);
+    let mut simplified = Simplified { working: reduced.mesh, drawn: None, colour_detail: reduced.colour_detail };
+    if border > budget / 4 || simplified.working.triangles.len() > budget {
+        let held = mesh.positions.iter().zip(locked).filter(|(_, locked)| **locked).map(|(&position, _)| position);
+        let error = reduced.error.max(target.child_error);
+        fit_budget(&mut simplified, &held.collect(), error, &Plan { triangles: budget, ..plan });
     }
-    let inherit = |values: &[u32]| kept.iter().filter_map(|t| values.get(owner[t[0] as usize]).copied()).collect();
-    let colours = kept.iter().filter(|_| !mesh.colours.is_empty()).map(|t| t.map(|v| colour[v as usize])).collect();
-    let (materials, features) = (inherit(&mesh.materials), inherit(&mesh.features));
-    let whole = Mesh { colours, materials, features, ..Mesh::new(mesh.positions.clone(), kept) };
-    let first = |count: usize| whole.select(&(0..count as u32).collect::<Vec<_>>());
-    let drawn = (whole.triangles.len() > target.max_triangles).then(|| first(target.max_triangles));
-    Simplified { working: first(whole.triangles.len()), drawn, colour_detail: 0.0 }
+    simplified
+}
+
+/// Sets `drawn`, unless `working` fits the plan and thinning its border would save little.
+fn fit_budget(simplified: &mut Simplified, held: &FxHashSet<LatticePoint>, error: f64, plan: &Plan) {
+    let (working, budget) = (&simplified.working, plan.triangles);
+    let locked = locks(working, held);
+    let border = Border::new(working, &locked, budget);
+    let least = (BORDER_TOLERANCE * error).max(1.0);
+    if working.triangles.len() <= budget && border.plan(least, 0.0).cost > held.len() * 3 / 4 {
+        return;
+    }
+    let mut tolerance = least;
+    loop {
+        // Past the least tolerance, cut parts about as small as the error are let go, and in the end all are.
+        let thinning = border.plan(tolerance, if tolerance > least { 4.0 * tolerance } else { 0.0 });
+        if thinning.cost as f64 <= BORDER_SHARE * budget as f64 {
+            let thinned = border.thin(&thinning);
+            let plan = Plan { triangles: budget - thinned.gutters.triangles.len(), ..*plan };
+            let mut reduced = reduce(&thinned.mesh, &locks(&thinned.mesh, &thinned.held), &plan);
+            reduced.mesh.append(&thinned.gutters);
+            let fits = (1..=budget).contains(&reduced.mesh.triangles.len());
+            if thinning.cost == 0 || (fits && reduced.error <= 4.0 * error.max(tolerance)) {
+                simplified.colour_detail = simplified.colour_detail.max(reduced.colour_detail);
+                simplified.drawn = Some(keep_largest(reduced.mesh, budget));
+                return;
+            }
+        }
+        tolerance *= 1.5;
+    }
+}
+
+fn locks(mesh: &Mesh<LatticePoint>, held: &FxHashSet<LatticePoint>) -> Vec<bool> {
+    mesh.positions.iter().map(|position| held.contains(position)).collect()
+}
+
+/// The last resort, for a budget of a few triangles.
+fn keep_largest(mesh: Mesh<LatticePoint>, count: usize) -> Mesh<LatticePoint> {
+    if mesh.triangles.len() <= count {
+        return mesh;
+    }
+    let mut faces: Vec<u32> = (0..mesh.triangles.len() as u32).collect();
+    let size = |face: u32| area(mesh.corners(face as usize).map(|p| p.map(f64::from)));
+    faces.sort_by(|&a, &b| size(b).total_cmp(&size(a)));
+    mesh.select(&faces[..count])
 }
