@@ -80,6 +80,11 @@ pub fn run(args: Args) -> Result<Outcome> {
         }?;
         report.compare(&recorded, &staged.manifest);
         report.warnings = staged.warnings;
+        if args.update && resources.work.is_none() {
+            let message =
+                "every tile was made again; give the build and its updates one --work DIR to redo only what changed";
+            report.warnings.push(Warning::new("no-work-folder", message));
+        }
         report.published = args.update || (report.sources.is_empty() && report.outputs.is_empty());
         if report.published {
             output.publish(&mut staged.manifest, &root)?;
