@@ -46,11 +46,6 @@ impl Bound {
         self.known * (1.0 + self.tolerance)
     }
 
-    /// A node whose certificate is above this leaves too little of the limit to settle anything.
-    pub fn useful_certificate(&self) -> f64 {
-        0.9 * self.limit()
-    }
-
     pub fn tolerance(&self) -> f64 {
         self.tolerance
     }
@@ -79,9 +74,18 @@ impl Bound {
         }
     }
 
-    /// Settles the estimates that are within the limit with `extra` added, and returns the indices of the others.
-    pub fn sift(&mut self, estimates: &[Estimate], extra: f64) -> Vec<usize> {
-        (0..estimates.len()).filter(|&index| !self.settles(f64::from(estimates[index].upper) + extra)).collect()
+    /// Settles the estimates that are within the limit, and returns the indices of the others.
+    pub fn sift(&mut self, estimates: &[Estimate]) -> Vec<usize> {
+        let (limit, mut upper, mut others) = (self.limit(), 0.0, Vec::new());
+        for (index, estimate) in estimates.iter().enumerate() {
+            if f64::from(estimate.upper) <= limit {
+                upper = if estimate.upper > upper { estimate.upper } else { upper };
+            } else {
+                others.push(index);
+            }
+        }
+        self.accept(upper.into());
+        others
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -118,11 +122,11 @@ impl Bound {
 /// The indices of the estimates most likely to hold the largest distance, likeliest first, from different places.
 pub(super) fn likeliest(estimates: &[Estimate]) -> Vec<usize> {
     let stride = (estimates.len() / (8 * LIKELIEST)).max(1);
-    let likelier =
-        |best: usize, index: usize| if estimates[index].likely > estimates[best].likely { index } else { best };
-    let starts = (0..estimates.len()).step_by(stride);
-    let mut best: Vec<usize> =
-        starts.map(|start| (start..estimates.len().min(start + stride)).fold(start, likelier)).collect();
+    let best_of = |(run, estimates): (usize, &[Estimate])| {
+        let likelier = |best: (usize, f32), next: (usize, f32)| if next.1 > best.1 { next } else { best };
+        run * stride + estimates.iter().map(|estimate| estimate.likely).enumerate().fold((0, 0.0), likelier).0
+    };
+    let mut best: Vec<usize> = estimates.chunks(stride).enumerate().map(best_of).collect();
     best.sort_by(|&a, &b| estimates[b].likely.total_cmp(&estimates[a].likely));
     best.truncate(LIKELIEST);
     best

@@ -1,9 +1,8 @@
 //! Proves how far the source lies from what is drawn, going down the tile tree only where it must.
 //!
-//! Every source point under a certified node is within that node's certificate of the node's own surface. So a triangle
-//! of the node whose distance to what is drawn, plus the certificate, is within the limit vouches for all the source
-//! near it. The source near the other triangles stays in doubt, and is passed to the children as a list of boxes. Only
-//! leaves raise the lower bound.
+//! Every source point under a certified node is within some triangle's margin of that triangle. So a triangle whose
+//! distance to what is drawn, plus its margin, is within the limit vouches for that source. The source near the other
+//! triangles stays in doubt, and is passed to the children as a list of boxes. Only leaves raise the lower bound.
 
 use std::sync::Arc;
 
@@ -13,8 +12,9 @@ use rayon::prelude::*;
 use super::{
     Certificate, Surface,
     bound::{Bound, LIKELIEST, likeliest},
-    overlay::{self, Estimate},
-    parts::Caps,
+    margins::{Direction, Ledger},
+    overlay::{Estimate, Overlay},
+    parts::{Caps, SAME_PLACE, drop_small},
     source::{Source, around},
     walk::Walk,
 };
@@ -40,6 +40,8 @@ struct Visit {
     task: Task,
     surface: Arc<Surface>,
     slots: Vec<u32>,
+    /// One for each of `slots`; none for a leaf.
+    margins: Vec<f32>,
     estimates: Vec<Estimate>,
 }
 
@@ -47,16 +49,24 @@ struct Proof<'a> {
     drawn: &'a Surface,
     source: &'a Source<'a>,
     cap_by_part: bool,
+    ledger: &'a Ledger,
 }
 
-pub(super) fn prove(drawn: &Surface, source: &Source, cap_by_part: bool, mut bound: Bound) -> Result<Bound> {
-    let proof = Proof { drawn, source, cap_by_part };
+/// Notes in `ledger`, by drawn slot, how far off the source that each triangle stands for may be.
+pub(super) fn prove(
+    drawn: &Surface,
+    source: &Source,
+    cap_by_part: bool,
+    ledger: &Ledger,
+    mut bound: Bound,
+) -> Result<Bound> {
+    let proof = Proof { drawn, source, cap_by_part, ledger };
     let mut tasks = vec![Task { node: source.root(), regions: Arc::new([Aabb::EVERYWHERE]), seams: Vec::new() }];
     let mut is_probed = false;
     while !tasks.is_empty() {
         // Until the probe has found a distance, there is no telling which certificates are of use.
-        let useful = if is_probed { bound.useful_certificate() } else { f64::INFINITY };
-        let visits = proof.visit(&mut tasks, useful)?;
+        let limit = if is_probed { bound.limit() } else { f64::INFINITY };
+        let visits = proof.visit(&mut tasks, limit, &mut bound)?;
         if !is_probed {
             proof.probe(&visits, &mut bound)?;
             is_probed = true;
@@ -73,25 +83,43 @@ pub(super) fn prove(drawn: &Surface, source: &Source, cap_by_part: bool, mut bou
 }
 
 impl Proof<'_> {
-    /// Takes a batch off `tasks`, passing through nodes with no certificate within `useful`, and estimates it.
-    fn visit(&self, tasks: &mut Vec<Task>, useful: f64) -> Result<Vec<Visit>> {
+    /// Takes a batch off `tasks`, passing through nodes that are of no use under `limit`, and estimates it.
+    fn visit(&self, tasks: &mut Vec<Task>, limit: f64, bound: &mut Bound) -> Result<Vec<Visit>> {
         let mut batch = Vec::new();
         while batch.len() < BATCH
             && let Some(task) = tasks.pop()
         {
-            match self.source[task.node].certificate {
-                Some(certificate) if certificate.from_source <= useful => batch.push((task, certificate.from_source)),
-                None if self.source.is_leaf(task.node) => batch.push((task, 0.0)),
-                _ => tasks.extend(self.children(&task, task.regions.clone())),
+            if self.source.is_leaf(task.node) || self.can_vouch(task.node, limit)? {
+                batch.push(task);
+            } else {
+                tasks.extend(self.children(&task, task.regions.clone()));
             }
         }
-        let visit = |(task, reach): (Task, f64)| {
-            let surface = self.source.surface(task.node)?;
-            let slots = surface.slots_in(task.regions.iter().map(|&region| around(region, reach)));
-            let estimates = overlay::estimate(slots.len(), &|index| surface.corners(slots[index]), self.drawn);
-            Ok(Visit { task, surface, slots, estimates })
+        let visit = |task: Task| {
+            let (surface, mut bound) = (self.source.surface(task.node)?, *bound);
+            let reach = self.source[task.node].certificate.map_or(0.0, |certificate| certificate.from_source);
+            let mut slots = surface.slots_in(task.regions.iter().map(|&region| around(region, reach)));
+            // Where one part has been dropped there are many, and their distances need not be known.
+            if bound.drops_parts && self.source.is_leaf(task.node) && slots.len() > surface.triangles() / 16 {
+                drop_small(&surface, &task.seams, &mut slots, &mut bound);
+            }
+            let mut margins = self.source.margins(task.node, &surface, Direction::FromSource)?;
+            if !margins.is_empty() {
+                margins = slots.iter().map(|&slot| margins[slot as usize]).collect();
+            }
+            let overlay = Overlay { origin_margins: &margins, ledger: Some(self.ledger), ..Overlay::on(self.drawn) };
+            let estimates = overlay.estimate(slots.len(), &|index| surface.corners(slots[index]));
+            Ok((Visit { task, surface, slots, margins, estimates }, bound))
         };
-        batch.into_par_iter().map(visit).collect()
+        let (visits, bounds): (Vec<_>, Vec<_>) = batch.into_par_iter().map(visit).collect::<Result<_>>()?;
+        bounds.iter().for_each(|own| bound.merge(own));
+        Ok(visits)
+    }
+
+    fn can_vouch(&self, node: usize, limit: f64) -> Result<bool> {
+        let dropped = self.source[node].certificate.filter(|certificate| certificate.drops_parts);
+        let can_drop = dropped.is_none_or(|certificate| self.cap_by_part && certificate.from_source <= limit);
+        Ok(can_drop && self.source.is_useful(node, Direction::FromSource, limit)?)
     }
 
     fn children(&self, task: &Task, regions: Arc<[Aabb]>) -> Vec<Task> {
@@ -100,7 +128,7 @@ impl Proof<'_> {
             let bounds = self.source[node].bounds;
             let regions: Arc<[Aabb]> = regions.iter().filter_map(|&region| overlap(region, bounds)).collect();
             let others = siblings.iter().filter(|&&other| other != node).map(|&other| self.source[other].bounds);
-            let outside = others.map(|other| around(other, super::parts::SAME_PLACE)).chain(task.seams.iter().copied());
+            let outside = others.map(|other| around(other, SAME_PLACE)).chain(task.seams.iter().copied());
             let seams = outside.filter_map(|other| overlap(other, bounds)).collect();
             (!regions.is_empty()).then_some(Task { node, regions, seams })
         };
@@ -113,12 +141,11 @@ impl Proof<'_> {
         let mut tasks = Vec::new();
         for run in likeliest_of(visits, inner, true).chunk_by(|a, b| a.0 == b.0) {
             let visit = &visits[run[0].0];
-            let reach = self.source[visit.task.node].certificate.map_or(0.0, |certificate| certificate.from_source);
-            let regions = run.iter().map(|&(_, index)| around(visit.bounds(index), reach / 2.0));
+            let regions = run.iter().map(|&(_, index)| visit.region(index));
             tasks.extend(self.children(&visit.task, regions.collect()));
         }
         if !tasks.is_empty() {
-            let visits = self.visit(&mut tasks, f64::INFINITY)?;
+            let visits = self.visit(&mut tasks, f64::INFINITY, bound)?;
             self.search(&visits, &likeliest_of(&visits, |visit| self.source.is_leaf(visit.task.node), false), bound)?;
             self.probe(&visits, bound)?;
         }
@@ -131,7 +158,7 @@ impl Proof<'_> {
         self.search(visits, &likeliest_of(visits, is_leaf, false), bound)?;
         let mut doubtful = Vec::new();
         for (which, visit) in visits.iter().enumerate().filter(|(_, visit)| is_leaf(visit)) {
-            doubtful.extend(bound.sift(&visit.estimates, 0.0).into_iter().map(|index| (which, index)));
+            doubtful.extend(bound.sift(&visit.estimates).into_iter().map(|index| (which, index)));
         }
         bound.share(&doubtful, |triangles, bound| self.search(visits, triangles, bound).map(|()| Vec::<()>::new()))?;
         Ok(())
@@ -141,12 +168,12 @@ impl Proof<'_> {
     fn search(&self, visits: &[Visit], triangles: &[(usize, usize)], bound: &mut Bound) -> Result<()> {
         let (mut walk, mut caps) = (Walk::new(self.drawn), Caps::new(self.source));
         'triangles: for &(which, index) in triangles {
-            let Visit { task, surface, slots, estimates } = &visits[which];
+            let Visit { task, surface, slots, estimates, .. } = &visits[which];
             let (slot, estimate) = (slots[index], estimates[index]);
             if bound.settles(estimate.upper.into()) || caps.recalls(task.node, surface, slot, bound) {
                 continue;
             }
-            walk.start(surface.corners(slot), estimate.hint);
+            walk.start(surface.corners(slot), &estimate);
             while let Some(found) = walk.advance(bound.known, bound.limit()) {
                 if !self.cap_by_part {
                     bound.raise(found);
@@ -154,31 +181,37 @@ impl Proof<'_> {
                     continue 'triangles;
                 }
             }
-            bound.accept(walk.upper());
+            self.accept(&walk, 0.0, bound);
         }
         Ok(())
     }
 
+    fn accept(&self, walk: &Walk, margin: f64, bound: &mut Bound) {
+        for (slot, distance) in walk.witnesses() {
+            self.ledger.note(slot, distance + margin);
+            bound.accept(distance + margin);
+        }
+    }
+
     /// Settles what a certified node can, and returns the regions that stay in doubt.
     fn vouch(&self, visit: &Visit, certificate: Certificate, bound: &mut Bound) -> Result<Arc<[Aabb]>> {
-        let reach = certificate.from_source;
-        if reach > bound.useful_certificate() || (certificate.drops_parts && !self.cap_by_part) {
+        if !self.can_vouch(visit.task.node, bound.limit())? {
             return Ok(visit.task.regions.clone());
         }
-        let doubtful = bound.sift(&visit.estimates, reach);
+        let doubtful = bound.sift(&visit.estimates);
         let mut regions = bound.share(&doubtful, |indices, bound| {
-            let mut walk = Walk::new(self.drawn);
-            let mut is_beyond = |&index: &usize| {
-                let triangle = visit.surface.corners(visit.slots[index]);
-                let upper = walk.within(triangle, &visit.estimates[index], bound.limit() - reach);
-                upper.map(|upper| bound.accept(upper + reach)).is_none()
-            };
-            Ok(indices
-                .iter()
-                .filter(|index| is_beyond(index))
-                .map(|&index| around(visit.bounds(index), reach))
-                .collect())
+            let (mut walk, mut regions) = (Walk::new(self.drawn), Vec::new());
+            for &index in indices {
+                let (triangle, margin) = (visit.surface.corners(visit.slots[index]), visit.margins[index].into());
+                if walk.is_within(triangle, &visit.estimates[index], bound.limit() - margin) {
+                    self.accept(&walk, margin, bound);
+                } else {
+                    regions.push(visit.region(index));
+                }
+            }
+            Ok(regions)
         })?;
+        let reach = certificate.from_source;
         if certificate.drops_parts {
             bound.accept(reach);
             bound.drops_parts = true;
@@ -193,8 +226,9 @@ impl Proof<'_> {
 }
 
 impl Visit {
-    fn bounds(&self, index: usize) -> Aabb {
-        triangle::bounds(self.surface.corners(self.slots[index]))
+    /// Holds the source that one triangle of a certified node stands for.
+    fn region(&self, index: usize) -> Aabb {
+        around(triangle::bounds(self.surface.corners(self.slots[index])), self.margins[index].into())
     }
 }
 

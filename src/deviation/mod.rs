@@ -7,6 +7,7 @@
 mod bound;
 mod diameter;
 mod from_source;
+mod margins;
 mod overlay;
 mod parts;
 mod report;
@@ -23,11 +24,12 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use margins::Margins;
 pub use report::{Certificate, Deviation, Distance};
 pub use source::{Node, SourceTree};
 pub use surface::Surface;
 
-use self::{bound::Bound, source::Source, statistics::Sampled};
+use self::{bound::Bound, margins::Ledger, source::Source, statistics::Sampled};
 
 /// Squares of lengths must fit single precision.
 const LARGEST_COORDINATE: f64 = 1e15;
@@ -94,6 +96,26 @@ impl Settings {
 ///
 /// Fails if either side has no triangles, or if a surface cannot be loaded.
 pub fn measure(drawn: &Surface, tree: &dyn SourceTree, roots: &[usize], settings: &Settings) -> Result<Deviation> {
+    Ok(run(drawn, tree, roots, settings, Default::default())?.0)
+}
+
+/// The same for a tile whose ancestors will be measured next, and which can give them its [`SourceTree::margins`].
+pub fn measure_tile(
+    drawn: &Surface,
+    tree: &dyn SourceTree,
+    roots: &[usize],
+    settings: &Settings,
+) -> Result<(Deviation, Margins)> {
+    run(drawn, tree, roots, settings, [(); 2].map(|()| Ledger::new(drawn.triangles())))
+}
+
+fn run(
+    drawn: &Surface,
+    tree: &dyn SourceTree,
+    roots: &[usize],
+    settings: &Settings,
+    ledgers: [Ledger; 2],
+) -> Result<(Deviation, Margins)> {
     ensure!(drawn.triangles() > 0, "there are no triangles to measure");
     let source = Source::new(tree, roots).context("the source has no triangles to measure against")?;
     let extent = drawn.bounds().union(source[source.root()].bounds);
@@ -110,7 +132,7 @@ pub fn measure(drawn: &Surface, tree: &dyn SourceTree, roots: &[usize], settings
     let (to, from, rounding) = match settings.method {
         Method::Certified => {
             let rounding = ROUNDING * magnitude;
-            let (to, from) = certify(drawn, &source, settings, rounding, [&to_samples, &from_samples])?;
+            let (to, from) = certify(drawn, &source, settings, rounding, [&to_samples, &from_samples], &ledgers)?;
             (to, from, rounding)
         }
         Method::Sampled => {
@@ -126,7 +148,8 @@ pub fn measure(drawn: &Surface, tree: &dyn SourceTree, roots: &[usize], settings
         Distance { lower, upper, p95, mean, rms, worst: bound.worst }
     };
     let (to_source, from_source) = (distance(&to, to_samples), distance(&from, from_samples));
-    Ok(Deviation { to_source, from_source, drops_parts: from.drops_parts })
+    let deviation = Deviation { to_source, from_source, drops_parts: from.drops_parts };
+    Ok((deviation, Margins::new(&ledgers, &deviation.certificate(), rounding)))
 }
 
 /// Proves the distances to and from the source.
@@ -136,6 +159,7 @@ fn certify(
     settings: &Settings,
     rounding: f64,
     [to_samples, from_samples]: [&Sampled; 2],
+    [to_ledger, from_ledger]: &[Ledger; 2],
 ) -> Result<(Bound, Bound)> {
     // Both leave room for the rounding that is added afterwards. A limit near the rounding itself could never be met.
     let floor = (0.98 * settings.floor).max(512.0 * rounding).max(1e-30);
@@ -143,8 +167,8 @@ fn certify(
     let (mut to, mut from) = (start, start);
     to_samples.worst.into_iter().for_each(|found| to.raise(found));
     from_samples.worst.into_iter().filter(|_| !settings.cap_by_part).for_each(|found| from.raise(found));
-    let prove_to = |bound| to_source::prove(drawn, source, bound);
-    let prove_from = |bound| from_source::prove(drawn, source, settings.cap_by_part, bound);
+    let prove_to = |bound| to_source::prove(drawn, source, to_ledger, bound);
+    let prove_from = |bound| from_source::prove(drawn, source, settings.cap_by_part, from_ledger, bound);
     match settings.tight {
         Tight::Both => {
             let (to, from) = rayon::join(|| prove_to(to), || prove_from(from));

@@ -86,6 +86,14 @@ fn part_of(surface: &Surface, slot: u32) -> u32 {
     surface.parts().part[surface.bvh().sorted().triangles[slot as usize][0] as usize]
 }
 
+/// Settles the triangles among `slots` whose parts are small and reach none of the leaf's `seams`, and removes them.
+pub(super) fn drop_small(surface: &Surface, seams: &[Aabb], slots: &mut Vec<u32>, bound: &mut Bound) {
+    let is_dropped =
+        |bounds: &Aabb| !seams.iter().any(|seam| seam.intersects(bounds)) && drop_part(bounds.diagonal(), bound);
+    let dropped: Vec<bool> = surface.parts().bounds.iter().map(is_dropped).collect();
+    slots.retain(|&slot| !dropped[part_of(surface, slot) as usize]);
+}
+
 /// Applies the rule, and remembers the sizes of the parts that it has traced.
 pub(super) struct Caps<'a> {
     source: &'a Source<'a>,

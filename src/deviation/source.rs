@@ -4,7 +4,7 @@ use std::{array::from_fn, ops::Index, sync::Arc};
 
 use anyhow::{Result, ensure};
 
-use super::{Certificate, Surface, surface::Found};
+use super::{Certificate, Margins, Surface, margins::Direction, surface::Found};
 use crate::geometry::{Aabb, Point, bvh::Search, triangle::length};
 
 /// The tiles beneath the one being measured. Its leaves are the source.
@@ -15,6 +15,11 @@ pub trait SourceTree: Sync {
 
     /// What a node draws. Asked only of leaves and of nodes with a certificate.
     fn surface(&self, id: usize) -> Result<Arc<Surface>>;
+
+    /// What [`measure_tile`](super::measure_tile) gave with the node's certificate. Without it proofs go deeper.
+    fn margins(&self, _id: usize) -> Result<Option<Margins>> {
+        Ok(None)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -125,6 +130,23 @@ impl<'a> Source<'a> {
         let surface = self.tree.surface(self.ids[node].expect("a group has no certificate and is no leaf"))?;
         ensure!(surface.triangles() > 0, "a piece of the source has bounds but no triangles");
         Ok(surface)
+    }
+
+    /// By slot of the node's `surface`, how far the source may lie beyond it.
+    pub fn margins(&self, node: usize, surface: &Surface, direction: Direction) -> Result<Vec<f32>> {
+        let (Some(id), Some(certificate)) = (self.ids[node], self[node].certificate) else { return Ok(Vec::new()) };
+        let margins = self.tree.margins(id)?.unwrap_or_else(|| Margins::whole(surface.triangles()));
+        let lengths = margins.lengths(direction, direction.of(&certificate));
+        ensure!(lengths.len() == surface.triangles(), "a tile's margins are not those of its surface");
+        Ok(lengths)
+    }
+
+    /// Whether a certified node leaves enough of `limit` to settle much.
+    pub fn is_useful(&self, node: usize, direction: Direction, limit: f64) -> Result<bool> {
+        let (Some(id), Some(certificate)) = (self.ids[node], self[node].certificate) else { return Ok(false) };
+        let length = direction.of(&certificate);
+        let is_typically_small = |margins: Margins| length * margins.mean_share(direction) <= 0.6 * limit;
+        Ok(length <= 0.6 * limit || self.tree.margins(id)?.map_or(length <= 0.8 * limit, is_typically_small))
     }
 
     /// Visits each leaf whose bounds meet `region`.

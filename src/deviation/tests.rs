@@ -114,8 +114,8 @@ fn every_bound_of_the_overlay_holds_and_most_are_finite() {
         let mut meshes = [field(6, shake, random, hills), field(12, shake, random, hills)];
         meshes.iter_mut().for_each(|mesh| spoil(mesh, seed % 8, random));
         for (origin, target) in [(&meshes[0], &meshes[1]), (&meshes[1], &meshes[0])] {
-            let estimates =
-                overlay::estimate(origin.triangles.len(), &|index| origin.corners(index), &Surface::new(target));
+            let estimates = overlay::Overlay::on(&Surface::new(target))
+                .estimate(origin.triangles.len(), &|index| origin.corners(index));
             for (index, estimate) in estimates.iter().enumerate().filter(|(_, estimate)| estimate.upper.is_finite()) {
                 assert!(largest_on(origin.corners(index), 4, target) <= estimate.upper.into(), "seed {seed}");
                 finite += 1;
@@ -206,6 +206,8 @@ fn nothing_to_measure_and_coordinates_that_are_no_numbers_are_errors() {
 #[derive(Default)]
 struct Tree {
     nodes: Vec<(Node, Arc<Surface>)>,
+    margins: std::collections::BTreeMap<usize, Margins>,
+    forgets_margins: bool,
     asked: std::sync::Mutex<std::collections::BTreeSet<usize>>,
 }
 
@@ -218,6 +220,10 @@ impl SourceTree for Tree {
         self.asked.lock().unwrap().extend(self.nodes[id].0.children.is_empty().then_some(id));
         Ok(self.nodes[id].1.clone())
     }
+
+    fn margins(&self, id: usize) -> Result<Option<Margins>> {
+        Ok(self.margins.get(&id).filter(|_| !self.forgets_margins).cloned())
+    }
 }
 
 impl Tree {
@@ -229,7 +235,8 @@ impl Tree {
 
     fn parent(&mut self, mesh: &Mesh, children: Vec<usize>, settings: &Settings) -> (usize, Deviation) {
         let surface = Surface::new(mesh);
-        let found = measure(&surface, self, &children, settings).unwrap();
+        let (found, margins) = measure_tile(&surface, self, &children, settings).unwrap();
+        self.margins.insert(self.nodes.len(), margins);
         let below = || children.iter().map(|&child| &self.nodes[child].0);
         let (bounds, area) =
             (below().map(|node| node.bounds).fold(Aabb::EMPTY, Aabb::union), below().map(|node| node.area).sum());
@@ -280,7 +287,35 @@ fn descending_the_tree_agrees_with_the_flat_answer() {
             add_triangle(&mut levels[0], from_fn(|_| corner.map(|c| c + size * random.f64())));
         }
         let metric = if seed % 4 == 0 { Metric::OneSided } else { Metric::TwoSided };
-        Tree::default().grow(&levels, [0.0; 2], 16.0, &Settings::tile(Method::Certified, metric, FLOOR));
+        Tree { forgets_margins: seed % 5 == 0, ..Tree::default() }.grow(
+            &levels,
+            [0.0; 2],
+            16.0,
+            &Settings::tile(Method::Certified, metric, FLOOR),
+        );
+    }
+}
+
+#[test]
+fn margins_hold_triangle_by_triangle() {
+    let random = &mut Rng::with_seed(9);
+    let mut levels = [24, 12, 6].map(|cells| field(cells, 0.6, random, hills));
+    (1..6).for_each(|fault| spoil(&mut levels[0], fault, random));
+    let mut tree = Tree::default();
+    let root = tree.grow(&levels, [0.0; 2], 16.0, &tile());
+    let (drawn, certificate) = (&tree.nodes[root].1, tree.nodes[root].0.certificate.unwrap());
+    let [to, from] = [margins::Direction::ToSource, margins::Direction::FromSource]
+        .map(|direction| tree.margins[&root].lengths(direction, direction.of(&certificate)));
+    assert!(from.iter().any(|&margin| f64::from(margin) < 0.7 * certificate.from_source));
+    for (slot, margin) in (0..).zip(to) {
+        assert!(largest_on(drawn.corners(slot), 5, &levels[0]) <= margin.into());
+    }
+    for (index, weights) in
+        (0..levels[0].triangles.len()).flat_map(|index| [(index, [1.0, 0.0, 0.0]), (index, [0.1, 0.4, 0.5])])
+    {
+        let point = point_at(levels[0].corners(index), weights);
+        let distance = |slot| triangle::closest(drawn.corners(slot), point).distance_squared.sqrt();
+        assert!((0..).zip(&from).any(|(slot, &margin)| distance(slot) <= margin.into()));
     }
 }
 

@@ -1,8 +1,8 @@
 //! Proves how far what is drawn strays from the source, going down the tile tree only where it must.
 //!
-//! Every point of a certified node's surface is within its certificate of the source. So a drawn triangle is settled if
-//! its distance to the nodes of one level, plus their certificates, is within the limit. The others are tried against
-//! the next level, of which only the triangles near them are gathered. Only leaves raise the lower bound.
+//! Each triangle of a certified node is within its margin of the source. So a drawn triangle is settled if its distance
+//! to the nodes of one level, plus their margins, is within the limit. The others are tried against the next level, of
+//! which only the triangles near them are gathered. Only leaves raise the lower bound.
 
 use std::sync::Arc;
 
@@ -12,12 +12,13 @@ use rayon::prelude::*;
 use super::{
     Surface,
     bound::{Bound, likeliest},
-    overlay::{self, Estimate},
+    margins::{Direction, Ledger},
+    overlay::{Estimate, Overlay},
     source::{Source, around},
     walk::Walk,
 };
 use crate::geometry::{
-    Aabb, Mesh,
+    Aabb, Mesh, VertexIndex,
     bvh::Bvh,
     triangle::{self, Triangle, point_at},
 };
@@ -27,218 +28,241 @@ const BATCH: usize = 12;
 /// With this many triangles to a node, using the node's own surface costs less than gathering from it.
 const MANY: usize = 512;
 
-pub(super) fn prove(drawn: &Surface, source: &Source, bound: Bound) -> Result<Bound> {
-    let mut proof = Proof { source, bound };
-    let triangles = (0..drawn.triangles() as u32).map(|slot| drawn.corners(slot)).collect();
-    proof.settle(triangles, &[source.root()], true)?;
+/// A drawn triangle, or a piece of one, and its slot.
+type Item = (Triangle, u32);
+
+/// Notes in `ledger`, by drawn slot, how far each triangle may stray.
+pub(super) fn prove(drawn: &Surface, source: &Source, ledger: &Ledger, bound: Bound) -> Result<Bound> {
+    let mut proof = Proof { source, ledger, bound };
+    let mut level = vec![source.root()];
+    let near = proof.near(&mut level, &[Aabb::EVERYWHERE], f64::INFINITY)?;
+    let (count, item) = (drawn.triangles(), |slot: usize| (drawn.corners(slot as u32), slot as u32));
+    let left = if near.len() <= BATCH {
+        proof.try_each_node(count, &item, &near, &level)?
+    } else {
+        (0..count).map(item).collect()
+    };
+    proof.settle(left, &level, near.len() <= BATCH)?;
     Ok(proof.bound)
 }
 
 struct Proof<'a> {
     source: &'a Source<'a>,
+    ledger: &'a Ledger,
     bound: Bound,
 }
 
 impl Proof<'_> {
-    /// Settles `triangles`, given nodes that hold the whole source between them.
+    /// Settles `items`, given nodes that hold the whole source between them.
     ///
-    /// `is_first` marks triangles that have not been ranked yet, so that the bound may still be far too low.
-    fn settle(&mut self, mut triangles: Vec<Triangle>, level: &[usize], is_first: bool) -> Result<()> {
-        let (mut level, mut is_first) = (level.to_vec(), is_first);
-        let mut is_fresh = true;
-        while !triangles.is_empty() {
+    /// `are_tried` says that they have already failed against those nodes one by one.
+    fn settle(&mut self, mut items: Vec<Item>, level: &[usize], mut are_tried: bool) -> Result<()> {
+        let mut level = level.to_vec();
+        while !items.is_empty() {
             let reach = 2.0 * self.bound.limit();
-            let regions: Vec<Aabb> = triangles.iter().map(|&t| around(triangle::bounds(t), reach)).collect();
-            let useful =
-                if is_first && triangles.len() >= MANY { f64::INFINITY } else { self.bound.useful_certificate() };
-            let near = self.near(&mut level, &regions, useful);
+            let regions: Vec<Aabb> = items.iter().map(|item| around(triangle::bounds(item.0), reach)).collect();
+            let before = level.len();
+            let near = self.near(&mut level, &regions, self.bound.limit())?;
+            are_tried &= level.len() == before;
             if near.len() > BATCH
-                && let Some(halves) = halve(&triangles, reach)
+                && let Some(halves) = halve(&items, reach)
             {
-                return halves.into_iter().try_for_each(|half| self.settle(half, &level, is_first));
+                return halves.into_iter().try_for_each(|half| self.settle(half, &level, are_tried));
             }
-            if near.is_empty() {
-                self.bound.raise(self.source.find(triangles[0][0])?);
+            if !are_tried && !near.is_empty() && items.len() >= MANY * near.len() {
+                items = self.try_each_node(items.len(), &|index| items[index], &near, &level)?;
+                are_tried = true;
                 continue;
             }
-            if is_fresh && (triangles.len() >= MANY * near.len() || useful.is_infinite()) {
-                triangles = self.try_each_node(triangles, &near, &level)?;
-                (is_fresh, is_first) = (false, false);
-                continue;
-            }
-            let Some(target) = self.gather(&near, &regions)? else {
-                if near.iter().all(|&node| self.source.is_leaf(node)) {
-                    self.bound.raise(self.source.find(triangles[0][0])?);
+            let are_leaves = near.iter().all(|&node| self.source.is_leaf(node));
+            let left = match self.gather(&near, &regions)? {
+                Some((target, margins)) => {
+                    let overlay = Overlay { target_margins: &margins, ..Overlay::on(&target) };
+                    let estimates = overlay.estimate(items.len(), &|index| items[index].0);
+                    if are_leaves {
+                        self.search(&items, &estimates, &target, reach)?
+                    } else {
+                        self.vouch(&items, &estimates, &overlay)?
+                    }
                 }
-                self.descend(&mut level, &near);
-                continue;
+                None if are_leaves => {
+                    self.bound.raise(self.source.find(items[0].0[0])?);
+                    continue;
+                }
+                None => (0..items.len()).collect(),
             };
-            let estimates = overlay::estimate(triangles.len(), &|index| triangles[index], &target);
-            let left = if near.iter().all(|&node| self.source.is_leaf(node)) {
-                self.search(&triangles, &estimates, &target, reach)?
-            } else {
-                self.descend(&mut level, &near);
-                is_fresh = true;
-                self.vouch(&triangles, &estimates, &regions, &target, &near)?
-            };
-            triangles = left.into_iter().map(|index| triangles[index]).collect();
+            items = left.into_iter().map(|index| items[index]).collect();
+            level.retain(|&node| self.source.is_leaf(node) || !near.contains(&node));
+            level.extend(near.iter().flat_map(|&node| &self.source[node].children));
+            are_tried &= are_leaves;
         }
         Ok(())
     }
 
-    fn certificate(&self, node: usize) -> f64 {
-        self.source[node].certificate.map_or(0.0, |certificate| certificate.to_source)
-    }
-
-    /// The nodes of `level` that meet `regions`, after opening those with no certificate within `useful`.
-    fn near(&self, level: &mut Vec<usize>, regions: &[Aabb], useful: f64) -> Vec<usize> {
+    /// The nodes of `level` that meet `regions`, after opening those that are of no use under `limit`.
+    fn near(&self, level: &mut Vec<usize>, regions: &[Aabb], limit: f64) -> Result<Vec<usize>> {
         let whole = regions.iter().copied().fold(Aabb::EMPTY, Aabb::union);
         let (mut pending, mut near) = (std::mem::take(level), Vec::new());
         while let Some(node) = pending.pop() {
             let bounds = &self.source[node].bounds;
-            let is_open = self.source[node].certificate.is_none_or(|certificate| certificate.to_source > useful);
             // Once there are too many the triangles will be halved, and the rest can wait for that.
             let can_wait = near.len() > BATCH && regions.len() > 1;
             if can_wait || !whole.intersects(bounds) || !regions.iter().any(|region| region.intersects(bounds)) {
                 level.push(node);
-            } else if is_open && !self.source.is_leaf(node) {
-                pending.extend(&self.source[node].children);
-            } else {
+            } else if self.source.is_leaf(node) || self.source.is_useful(node, Direction::ToSource, limit)? {
                 level.push(node);
                 near.push(node);
+            } else {
+                pending.extend(&self.source[node].children);
             }
         }
-        near
+        Ok(near)
     }
 
-    fn descend(&self, level: &mut Vec<usize>, near: &[usize]) {
-        level.retain(|&node| self.source.is_leaf(node) || !near.contains(&node));
-        level.extend(near.iter().flat_map(|&node| &self.source[node].children));
-    }
-
-    /// Tries each triangle against the one node that it lies deepest in, and returns those that are left.
-    fn try_each_node(&mut self, triangles: Vec<Triangle>, near: &[usize], level: &[usize]) -> Result<Vec<Triangle>> {
+    /// Tries each item against the one node that it lies deepest in, and returns those that are left.
+    fn try_each_node(
+        &mut self,
+        count: usize,
+        item: &(impl Fn(usize) -> Item + Sync),
+        near: &[usize],
+        level: &[usize],
+    ) -> Result<Vec<Item>> {
         let mut shares = vec![Vec::new(); near.len()];
         let boxes: Vec<Aabb> = near.iter().map(|&node| self.source[node].bounds).collect();
-        for (index, &triangle) in triangles.iter().enumerate() {
-            shares[deepest_in(&boxes, triangle)].push(index);
-        }
+        (0..count).for_each(|index| shares[deepest_in(&boxes, item(index).0)].push(index));
         let estimate = |(&node, share): (&usize, &Vec<usize>)| {
             let surface = self.source.surface(node)?;
-            Ok(overlay::estimate(share.len(), &|place| triangles[share[place]], &surface))
+            let target_margins = &self.source.margins(node, &surface, Direction::ToSource)?;
+            Ok(Overlay { target_margins, ..Overlay::on(&surface) }.estimate(share.len(), &|place| item(share[place]).0))
         };
-        let by_node = near.par_iter().zip(&shares).map(estimate).collect::<Result<Vec<_>>>()?;
-        let mut estimates = vec![Estimate::default(); triangles.len()];
-        for ((&node, share), own) in near.iter().zip(&shares).zip(by_node) {
-            let certificate = (self.certificate(node) as f32).next_up();
-            for (&index, estimate) in share.iter().zip(own) {
-                estimates[index] = Estimate { upper: (estimate.upper + certificate).next_up(), ..estimate };
-            }
+        let by_node = near.par_iter().zip(&shares).filter(|(_, share)| !share.is_empty()).map(estimate);
+        let mut estimates = vec![Estimate::UNKNOWN; count];
+        for (&index, estimate) in
+            shares.iter().flatten().zip(by_node.collect::<Result<Vec<_>>>()?.into_iter().flatten())
+        {
+            estimates[index] = estimate;
         }
+        // The likeliest go all the way down first, so that the others meet a limit near the final one.
         let mut first = likeliest(&estimates);
         first.retain(|&index| f64::from(estimates[index].likely) > self.bound.known);
         first.sort_unstable();
-        self.settle(first.iter().map(|&index| triangles[index]).collect(), level, false)?;
+        self.settle(first.iter().map(|&index| item(index)).collect(), level, true)?;
         first.iter().for_each(|&index| estimates[index].upper = 0.0);
-        Ok(self.bound.sift(&estimates, 0.0).into_iter().map(|index| triangles[index]).collect())
+        Ok(self.sift(&estimates, |index| item(index).1).into_iter().map(item).collect())
     }
 
-    /// A surface with all the triangles of `nodes` that meet `regions`, if there are any.
-    fn gather(&self, nodes: &[usize], regions: &[Aabb]) -> Result<Option<Arc<Surface>>> {
+    /// Settles the estimates that are within the limit, and returns the indices of the others.
+    fn sift(&mut self, estimates: &[Estimate], slot: impl Fn(usize) -> u32) -> Vec<usize> {
+        let settled =
+            estimates.iter().enumerate().filter(|(_, estimate)| f64::from(estimate.upper) <= self.bound.limit());
+        settled.for_each(|(index, estimate)| self.ledger.note(slot(index), estimate.upper.into()));
+        self.bound.sift(estimates)
+    }
+
+    /// A surface with all the triangles of `nodes` that meet `regions`, if there are any, and their margins.
+    fn gather(&self, nodes: &[usize], regions: &[Aabb]) -> Result<Option<(Arc<Surface>, Vec<f32>)>> {
+        let load = |node: usize| -> Result<_> {
+            let surface = self.source.surface(node)?;
+            let margins = self.source.margins(node, &surface, Direction::ToSource)?;
+            Ok((surface, margins))
+        };
         if let &[node] = nodes
             && self.source[self.source.root()].children == nodes
         {
-            return self.source.surface(node).map(Some);
+            return load(node).map(Some);
         }
         let select = |&node: &usize| {
-            let surface = self.source.surface(node)?;
-            Ok(surface.bvh().sorted().select(&surface.slots_in(regions.iter().copied())))
+            let (surface, margins) = load(node)?;
+            let slots = surface.slots_in(regions.iter().copied());
+            let margins: Vec<f32> =
+                slots.iter().map(|&slot| margins.get(slot as usize).copied().unwrap_or(0.0)).collect();
+            Ok((surface.bvh().sorted().select(&slots), margins))
         };
-        let mut mesh = Mesh::default();
-        nodes.par_iter().map(select).collect::<Result<Vec<_>>>()?.iter().for_each(|piece| mesh.append(piece));
-        crate::geometry::VertexIndex::join_vertices(&mut mesh);
-        Ok((!mesh.triangles.is_empty()).then(|| Arc::new(Bvh::over(mesh.positions, &mesh.triangles).into())))
+        let (mut mesh, mut margins) = (Mesh::default(), Vec::new());
+        for (piece, own) in nodes.par_iter().map(select).collect::<Result<Vec<_>>>()? {
+            mesh.append(&piece);
+            margins.extend(own);
+        }
+        VertexIndex::join_vertices(&mut mesh);
+        let bvh = Bvh::over(mesh.positions, &mesh.triangles);
+        let margins: Vec<f32> = (0..margins.len() as u32).map(|slot| margins[bvh.original(slot) as usize]).collect();
+        Ok((!margins.is_empty()).then(|| (Arc::new(bvh.into()), margins)))
     }
 
     /// Settles what it can against the surfaces of certified nodes, and returns the rest.
-    fn vouch(
-        &mut self,
-        triangles: &[Triangle],
-        estimates: &[Estimate],
-        regions: &[Aabb],
-        target: &Surface,
-        near: &[usize],
-    ) -> Result<Vec<usize>> {
-        // A node's surface is within the limit of its bounds, so one that is outside the region is no witness.
-        let certificates: Vec<(Aabb, f64)> =
-            near.iter().map(|&node| (self.source[node].bounds, self.certificate(node))).collect();
-        self.bound.share(&(0..triangles.len()).collect::<Vec<_>>(), |indices, bound| {
-            let mut walk = Walk::new(target);
-            let mut is_beyond = |&index: &usize| {
-                let nearby = certificates.iter().filter(|(bounds, _)| bounds.intersects(&regions[index]));
-                let certificate = nearby.fold(0.0, |largest, &(_, certificate)| certificate.max(largest));
-                let upper = walk.within(triangles[index], &estimates[index], bound.limit() - certificate);
-                upper.map(|upper| bound.accept(upper + certificate)).is_none()
+    fn vouch(&mut self, items: &[Item], estimates: &[Estimate], overlay: &Overlay) -> Result<Vec<usize>> {
+        let margin = |slot: u32| f64::from(overlay.target_margins[slot as usize]);
+        let typical = overlay.target_margins.iter().map(|&margin| f64::from(margin)).sum::<f64>()
+            / overlay.target_margins.len() as f64;
+        let (doubtful, ledger) = (self.sift(estimates, |index| items[index].1), self.ledger);
+        self.bound.share(&doubtful, |indices, bound| {
+            let mut walk = Walk::new(overlay.target);
+            let mut is_settled = |index: usize| {
+                // The walk knows nothing of margins, so those of the triangles that it picks are checked afterwards.
+                let expected = 1.1 * estimates[index].hint().map_or(typical, margin).max(typical);
+                walk.is_within(items[index].0, &estimates[index], bound.limit() - expected) && {
+                    let upper = walk.witnesses().map(|(slot, distance)| distance + margin(slot)).fold(0.0, f64::max);
+                    bound.settles(upper).then(|| ledger.note(items[index].1, upper)).is_some()
+                }
             };
-            Ok(indices.iter().copied().filter(|index| is_beyond(index)).collect())
+            Ok(indices.iter().copied().filter(|&index| !is_settled(index)).collect())
         })
     }
 
-    /// Settles triangles against `target`, which has all the source within `reach` of them, raising the bound as it
-    /// must. Returns those that need a longer reach.
-    fn search(
-        &mut self,
-        triangles: &[Triangle],
-        estimates: &[Estimate],
-        target: &Surface,
-        reach: f64,
-    ) -> Result<Vec<usize>> {
-        let source = self.source;
+    /// Settles items against `target`, which has all the source within `reach` of them, raising the bound as it must.
+    /// Returns those that need a longer reach.
+    fn search(&mut self, items: &[Item], estimates: &[Estimate], target: &Surface, reach: f64) -> Result<Vec<usize>> {
+        let (source, ledger) = (self.source, self.ledger);
         let search = |indices: &[usize], bound: &mut Bound| {
             let (mut walk, mut left) = (Walk::new(target), Vec::new());
-            'triangles: for &index in indices {
-                if bound.settles(estimates[index].upper.into()) {
+            'items: for &index in indices {
+                let ((triangle, slot), estimate) = (items[index], &estimates[index]);
+                if bound.settles(estimate.upper.into()) {
+                    ledger.note(slot, estimate.upper.into());
                     continue;
                 }
-                walk.start(triangles[index], estimates[index].hint);
+                walk.start(triangle, estimate);
                 while let Some(found) = walk.advance(bound.known, bound.limit()) {
                     if found.distance < reach {
                         bound.raise(found);
-                        continue;
-                    }
-                    if bound.known < reach {
+                    } else if bound.known < reach {
                         bound.raise(source.find(found.point)?);
                     }
                     if found.distance > bound.known {
                         left.push(index);
-                        continue 'triangles;
+                        continue 'items;
                     }
                 }
                 bound.accept(walk.upper());
+                ledger.note(slot, walk.upper());
             }
             Ok(left)
         };
         search(&likeliest(estimates), &mut self.bound)?;
-        let doubtful = self.bound.sift(estimates, 0.0);
+        let doubtful = self.sift(estimates, |index| items[index].1);
         self.bound.share(&doubtful, search)
     }
 }
 
-/// The box that a triangle's centre is nearest to being in the middle of.
+/// The box that a triangle's centre is nearest to, or else deepest inside.
+#[inline]
 fn deepest_in(boxes: &[Aabb], triangle: Triangle) -> usize {
     let centre = point_at(triangle, [1.0 / 3.0; 3]);
+    let larger = |a: f64, b: f64| if a > b { a } else { b };
     let outside = |bounds: &Aabb| {
-        let by_axis = (0..3).map(|axis| (bounds.min[axis] - centre[axis]).max(centre[axis] - bounds.max[axis]));
-        by_axis.fold((0.0, 0.0), |(gap, depth), beyond| (gap + beyond.max(0.0), depth + beyond))
+        let beyond = |axis: usize| larger(bounds.min[axis] - centre[axis], centre[axis] - bounds.max[axis]);
+        let [x, y, z] = [beyond(0), beyond(1), beyond(2)];
+        // Flat ground is never deep in its box on one axis, so the others break the tie.
+        larger(larger(x, y), z) + (x + y + z) / 1024.0
     };
     let ranked = boxes.iter().map(outside).enumerate();
     ranked.reduce(|best, next| if next.1 < best.1 { next } else { best }).map_or(0, |(index, _)| index)
 }
 
 /// Two lists that each reach fewer nodes, unless there is only one triangle, no longer than `reach`.
-fn halve(triangles: &[Triangle], reach: f64) -> Option<[Vec<Triangle>; 2]> {
-    let &[mut corners] = triangles else {
-        let (first, second) = triangles.split_at(triangles.len() / 2);
+fn halve(items: &[Item], reach: f64) -> Option<[Vec<Item>; 2]> {
+    let &[(mut corners, slot)] = items else {
+        let (first, second) = items.split_at(items.len() / 2);
         return Some([first.to_vec(), second.to_vec()]);
     };
     let longest = triangle::longest_side_squared(corners);
@@ -246,5 +270,5 @@ fn halve(triangles: &[Triangle], reach: f64) -> Option<[Vec<Triangle>; 2]> {
         corners.rotate_left(1);
     }
     let ([a, b, c], middle) = (corners, point_at(corners, [0.5, 0.5, 0.0]));
-    (longest > reach * reach).then(|| [vec![[a, middle, c]], vec![[middle, b, c]]])
+    (longest > reach * reach).then(|| [vec![([a, middle, c], slot)], vec![([middle, b, c], slot)]])
 }

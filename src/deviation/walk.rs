@@ -43,7 +43,9 @@ pub(super) struct Walk<'a> {
     target: &'a Surface,
     neighbours: &'a [[u32; 3]],
     pieces: Vec<Piece>,
-    largest_squared: f64,
+    /// The target triangles that settled the pieces so far, each with its squared distance.
+    witnesses: Vec<(u32, f64)>,
+    last_witness: u32,
     most_cuts: u32,
     magnitude: f64,
 }
@@ -51,15 +53,16 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(target: &'a Surface) -> Self {
         let (neighbours, pieces) = (target.neighbours(), Vec::new());
-        Self { target, neighbours, pieces, largest_squared: 0.0, most_cuts: 0, magnitude: 0.0 }
+        Self { target, neighbours, pieces, witnesses: Vec::new(), last_witness: 0, most_cuts: 0, magnitude: 0.0 }
     }
 
-    /// Drops any unfinished triangle and takes up another. `hint` is a target triangle near it.
-    pub fn start(&mut self, triangle: Triangle, hint: u32) {
+    /// Drops any unfinished triangle and takes up another.
+    pub fn start(&mut self, triangle: Triangle, estimate: &Estimate) {
         self.pieces.clear();
-        self.push(&triangle, hint, 0);
+        self.witnesses.clear();
+        self.push(&triangle, estimate.hint().unwrap_or(self.last_witness), 0);
         self.magnitude = triangle.as_flattened().iter().fold(0.0, |largest, c| c.abs().max(largest));
-        (self.largest_squared, self.most_cuts) = (0.0, 0);
+        self.most_cuts = 0;
     }
 
     /// Goes on until the triangle is proven within `limit`, or a point of it is found beyond `known`.
@@ -74,19 +77,25 @@ impl<'a> Walk<'a> {
         None
     }
 
-    /// The bound that a finished triangle was proven within.
-    pub fn upper(&self) -> f64 {
-        self.largest_squared.sqrt() + f64::from(self.most_cuts) * DRIFT * self.magnitude
+    /// Every point of a finished triangle is within one of these distances of its target triangle.
+    pub fn witnesses(&self) -> impl Iterator<Item = (u32, f64)> {
+        let drift = f64::from(self.most_cuts) * DRIFT * self.magnitude;
+        self.witnesses.iter().map(move |&(slot, squared)| (slot, squared.sqrt() + drift))
     }
 
-    /// A bound on `triangle` if it is wholly within `limit` of the target.
-    pub fn within(&mut self, triangle: Triangle, estimate: &Estimate, limit: f64) -> Option<f64> {
-        if f64::from(estimate.upper) <= limit {
-            return Some(estimate.upper.into());
+    /// The bound that a finished triangle was proven within.
+    pub fn upper(&self) -> f64 {
+        self.witnesses().fold(0.0, |upper, (_, distance)| distance.max(upper))
+    }
+
+    /// Tries to prove `triangle` within `limit`, where failing costs little.
+    pub fn is_within(&mut self, triangle: Triangle, estimate: &Estimate, limit: f64) -> bool {
+        // An overlay that succeeds is nearly exact. Giving up early keeps triangles that graze the limit cheap.
+        let is_hopeless = limit <= 0.0 || (estimate.upper.is_finite() && f64::from(estimate.likely) > 0.9 * limit);
+        !is_hopeless && {
+            self.start(triangle, estimate);
+            self.advance(0.9 * limit, limit).is_none()
         }
-        self.start(triangle, estimate.hint);
-        // Giving up a little early keeps triangles that graze the limit cheap.
-        self.advance(0.95 * limit, limit).is_none().then(|| self.upper())
     }
 
     fn settle_or_cut(&mut self, mut piece: Piece, known: f64, limit: f64) -> Option<Found> {
@@ -116,6 +125,7 @@ impl<'a> Walk<'a> {
             let found = self.target.find(piece.point(lane), known, &mut other);
             if found.distance > known {
                 self.pieces.push(Piece { witness: other, ..piece });
+                self.last_witness = other;
                 return Some(found);
             }
             if is_adrift {
@@ -130,7 +140,8 @@ impl<'a> Walk<'a> {
     fn settles(&mut self, piece: &Piece, distance_squared: f64, limit: f64) -> bool {
         let is_within = distance_squared <= limit * limit;
         if is_within {
-            self.largest_squared = self.largest_squared.max(distance_squared);
+            self.witnesses.push((piece.witness, distance_squared));
+            self.last_witness = piece.witness;
             self.most_cuts = self.most_cuts.max(piece.cuts);
         }
         is_within

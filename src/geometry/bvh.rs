@@ -5,7 +5,7 @@
 
 use std::{array::from_fn, ops::Range};
 
-use fearless_simd::{dispatch, f32x8, f64x8, prelude::*};
+use fearless_simd::{dispatch, f32x8, prelude::*};
 
 use super::{
     Aabb, Mesh, Point,
@@ -245,17 +245,12 @@ impl Query<'_> {
 
     #[inline(always)]
     fn leaf<S: Simd>(&mut self, simd: S, slots: Range<usize>) -> bool {
-        let mut lanes = [[[0.0; WIDTH]; 3]; 3];
-        for lane in 0..WIDTH {
-            let corners = self.bvh.sorted.corners((slots.start + lane).min(slots.end - 1));
-            for (corner, position) in lanes.iter_mut().zip(corners) {
-                (corner[0][lane], corner[1][lane], corner[2][lane]) = (position[0], position[1], position[2]);
-            }
-        }
-        let mut corners = [splat(simd, [0.0; 3]); 3];
-        for (vector, values) in corners.as_flattened_mut().iter_mut().zip(lanes.as_flattened()) {
-            *vector = f64x8::load_array_ref(simd, values);
-        }
+        let mesh = &self.bvh.sorted;
+        let corners = triangle::gather(
+            simd,
+            #[inline(always)]
+            |lane| mesh.corners((slots.start + lane).min(slots.end - 1)),
+        );
         let distances = triangle::distances_squared(simd, corners, splat(simd, self.point));
         let least = distances.reduce_min();
         if least < self.distance_squared {

@@ -115,6 +115,22 @@ pub fn splat<S: Simd>(simd: S, [x, y, z]: Point) -> Points<S> {
     [f64x8::splat(simd, x), f64x8::splat(simd, y), f64x8::splat(simd, z)]
 }
 
+/// One triangle to a lane.
+#[inline(always)]
+pub fn gather<S: Simd>(simd: S, triangle: impl Fn(usize) -> Triangle) -> [Points<S>; 3] {
+    let mut lanes = [[0.0; 8]; 9];
+    for lane in 0..8 {
+        for (values, &value) in lanes.iter_mut().zip(triangle(lane).as_flattened()) {
+            values[lane] = value;
+        }
+    }
+    let mut corners = [splat(simd, [0.0; 3]); 3];
+    for (vector, values) in corners.as_flattened_mut().iter_mut().zip(&lanes) {
+        *vector = f64x8::load_array_ref(simd, values);
+    }
+    corners
+}
+
 /// The squared distance from each lane's point to that lane's triangle.
 ///
 /// It is the distance to a real point of the triangle, so that only the last few roundings can make it too small. On

@@ -14,29 +14,27 @@ use crate::geometry::triangle::{cross, dot, sub};
 /// Pairs to a block: a multiple of every vector length.
 pub const BLOCK: usize = 16;
 
-/// In [`Block::flags`], below these: bit `i` asks for the triangle across edge `i`.
-pub const COVERS_FIRST_CORNER: u32 = 8;
-
-/// An origin triangle's first corner, the gradients of its second and third weights, and its unit normal: one to a
-/// column, with a row for each axis.
-pub type Frame = [[f32; 4]; 3];
-
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub struct Block {
+    /// Each pair's [`Prism::frame`](super::prism::Prism::frame), by row.
     pub frames: [[[f32; 4]; BLOCK]; 3],
     pub corners: [[[f32; 4]; BLOCK]; 3],
-    /// The greatest height where the two overlap; 0 if they do not, and infinite if that cannot be told.
+    /// The greatest height where the two overlap: negative infinity if they do not, infinity if that cannot be told.
     pub heights: [f32; BLOCK],
-    pub flags: [u32; BLOCK],
+    /// Bit `BLOCK × edge + pair` asks for the target triangle across that edge.
+    pub wanted: u64,
+    /// The pairs whose target triangle is over the origin's first corner.
+    pub covers: u64,
 }
 
-/// Fills in the heights and flags of the first `pairs` pairs.
+/// Fills in the results for the first `pairs` pairs.
 ///
 /// A triangle that overlaps the origin asks for its neighbours across the edges that meet the origin. One that does not
 /// asks for the neighbour that leads towards it.
 #[inline(always)]
 pub fn compare<S: Simd>(simd: S, block: &mut Block, pairs: usize) {
+    let (mut wanted, mut covering) = (0, 0);
     for first in (0..pairs).step_by(S::f32s::LEN) {
         let lanes = first..first + S::f32s::LEN;
         let x = columns(simd, &block.frames[0][lanes.clone()]);
@@ -62,20 +60,24 @@ pub fn compare<S: Simd>(simd: S, block: &mut Block, pairs: usize) {
             let there = (dot(weights, [a.height, b.height, c.height]).abs() + error * highest) / sum;
             height = height.max(covers.select(there.min(highest), zero));
         }
-        let is_clear = ab.is_clear & bc.is_clear & ca.is_clear;
-        is_clear.select(height, S::f32s::splat(simd, f32::INFINITY)).store_slice(&mut block.heights[lanes.clone()]);
-
         let overlaps = ab.meets | bc.meets | ca.meets | covers[0];
+        let height = overlaps.select(height, S::f32s::splat(simd, f32::NEG_INFINITY));
+        let is_clear = ab.is_clear & bc.is_clear & ca.is_clear;
+        is_clear.select(height, S::f32s::splat(simd, f32::INFINITY)).store_slice(&mut block.heights[lanes]);
+
         let facing = ab.centre_side + bc.centre_side + ca.centre_side;
         let behind = [ab.centre_side * facing, bc.centre_side * facing, ca.centre_side * facing];
         let by_ab = behind[0].simd_le(behind[1].min(behind[2]));
         let by_bc = !by_ab & behind[1].simd_le(behind[2]);
-        let flags = flag(simd, ab.meets | (!overlaps & by_ab), 1)
-            | flag(simd, bc.meets | (!overlaps & by_bc), 2)
-            | flag(simd, ca.meets | !(overlaps | by_ab | by_bc), 4)
-            | flag(simd, covers[0], COVERS_FIRST_CORNER);
-        flags.store_slice(&mut block.flags[lanes]);
+        let (by_ca, apart) = (!(by_ab | by_bc), !overlaps);
+        let edges = (ab.meets | (apart & by_ab)).to_bitmask()
+            | (bc.meets | (apart & by_bc)).to_bitmask() << BLOCK
+            | (ca.meets | (apart & by_ca)).to_bitmask() << (2 * BLOCK);
+        wanted |= edges << first;
+        covering |= covers[0].to_bitmask() << first;
     }
+    let used = (1 << pairs) - 1;
+    (block.wanted, block.covers) = (wanted & (used | used << BLOCK | used << (2 * BLOCK)), covering & used);
 }
 
 struct Vertex<S: Simd> {
@@ -143,9 +145,4 @@ fn columns<S: Simd>(simd: S, rows: &[[f32; 4]]) -> [S::f32s; 4] {
     let ((even, odd), (later_even, later_odd)) = (first.deinterleave(second), third.deinterleave(fourth));
     let ((x, z), (y, w)) = (even.deinterleave(later_even), odd.deinterleave(later_odd));
     [x, y, z, w]
-}
-
-#[inline(always)]
-fn flag<S: Simd>(simd: S, mask: S::mask32s, bit: u32) -> S::u32s {
-    mask.select(S::u32s::splat(simd, bit), S::u32s::splat(simd, 0))
 }
