@@ -54,7 +54,7 @@ impl Bound {
         self.known = self.known.max(distance);
         // The misplacement lies in the sliver's plane, square to the true distance.
         let at_least = (distance * distance - doubt * doubt).max(0.0).sqrt();
-        if at_least > self.lower {
+        if at_least >= self.lower {
             (self.lower, self.worst) = (at_least, point);
         }
     }

@@ -2,28 +2,59 @@
 
 use crate::geometry::{
     Point,
-    triangle::{distance_squared, dot, sub, unit},
+    triangle::{distance_squared, dot, unit},
 };
 
-/// An interval around the diameter of `points`, at most half of `tolerance` wide.
-pub(super) fn diameter(points: &[Point], tolerance: f64) -> (f64, f64) {
-    let cells = (2.0 / tolerance).sqrt().ceil() as usize;
-    if points.len() <= 6 * cells * cells {
-        let pairs = points.iter().enumerate().flat_map(|(index, &a)| points[..index].iter().map(move |&b| (a, b)));
-        let exact = pairs.map(|(a, b)| distance_squared(a, b)).fold(0.0, f64::max).sqrt();
-        return (exact, exact);
+/// Points are held until there are this many, and then only their spread is kept.
+const MOST_POINTS: usize = 1 << 16;
+
+/// Takes any number of points in bounded memory.
+pub(super) struct Diameter {
+    /// Directions through a grid of this many cells a side, on three faces of a cube, come within an angle of
+    /// √2 / cells of any line.
+    cells: usize,
+    points: Vec<Point>,
+    /// The range of the earlier points along each direction.
+    ranges: Vec<(f64, f64)>,
+}
+
+impl Diameter {
+    pub fn new(tolerance: f64) -> Self {
+        Self { cells: (2.0 / tolerance).sqrt().ceil() as usize, points: Vec::new(), ranges: Vec::new() }
     }
-    // Directions through a grid on three faces of a cube come within an angle of √2 / cells of any line.
-    let across = |cell: usize| (2 * cell + 1) as f64 / cells as f64 - 1.0;
-    let mut widest: f64 = 0.0;
-    for cell in 0..3 * cells * cells {
-        let mut direction = unit([1.0, across(cell % cells), across(cell / cells % cells)]);
-        direction.rotate_left(cell / (cells * cells));
-        let along = points.iter().map(|&point| dot(sub(point, points[0]), direction));
-        let (low, high) = along.fold((0.0f64, 0.0f64), |(low, high), at| (low.min(at), high.max(at)));
-        widest = widest.max(high - low);
+
+    pub fn add(&mut self, points: Vec<Point>) {
+        self.points.extend(points);
+        if self.points.len() > MOST_POINTS {
+            self.project();
+        }
     }
-    (widest, widest * (1.0 + 2.0 / (cells * cells) as f64).sqrt())
+
+    fn project(&mut self) {
+        let cells = self.cells;
+        let across = |cell: usize| (2 * cell + 1) as f64 / cells as f64 - 1.0;
+        self.ranges.resize(3 * cells * cells, (f64::MAX, f64::MIN));
+        for (cell, range) in self.ranges.iter_mut().enumerate() {
+            let mut direction = unit([1.0, across(cell % cells), across(cell / cells % cells)]);
+            direction.rotate_left(cell / (cells * cells));
+            let along = self.points.iter().map(|&point| dot(point, direction));
+            *range = along.fold(*range, |(low, high), at| (low.min(at), high.max(at)));
+        }
+        self.points.clear();
+    }
+
+    /// At most half of the tolerance wide.
+    pub fn interval(mut self) -> (f64, f64) {
+        let points = &self.points;
+        if self.ranges.is_empty() && points.len() <= 6 * self.cells * self.cells {
+            let pairs = points.iter().enumerate().flat_map(|(index, &a)| points[..index].iter().map(move |&b| (a, b)));
+            let exact = pairs.map(|(a, b)| distance_squared(a, b)).fold(0.0, f64::max).sqrt();
+            return (exact, exact);
+        }
+        self.project();
+        let widest = self.ranges.iter().map(|(low, high)| high - low).fold(0.0, f64::max);
+        (widest, widest * (1.0 + 2.0 / (self.cells * self.cells) as f64).sqrt())
+    }
 }
 
 #[cfg(test)]
@@ -40,7 +71,11 @@ mod tests {
                 axis.map(|c| c * along + 0.1 * random.f64())
             };
             let points: Vec<Point> = (0..400).map(|_| point()).collect();
-            let ((lower, upper), (exact, _)) = (diameter(&points, 0.05), diameter(&points, 1e-4));
+            let [(lower, upper), (exact, _)] = [0.05, 1e-4].map(|tolerance| {
+                let mut diameter = Diameter::new(tolerance);
+                diameter.add(points.clone());
+                diameter.interval()
+            });
             assert!(lower < upper && lower <= exact && exact <= upper && upper <= 1.025 * lower);
         }
     }

@@ -16,6 +16,7 @@ use super::{
     overlay::{Estimate, Overlay},
     parts::{Caps, SAME_PLACE, drop_small},
     source::{Source, around},
+    surface::Found,
     walk::Walk,
 };
 use crate::geometry::{Aabb, triangle};
@@ -24,6 +25,8 @@ use crate::geometry::{Aabb, triangle};
 const BATCH: usize = 8;
 /// A longer list of boxes is merged down to this.
 const MOST_BOXES: usize = 4096;
+/// How closely the probe looks for a node's farthest point.
+const PROBE_TOLERANCE: f64 = 0.1;
 
 /// The source under a node that is still in doubt.
 #[derive(Clone)]
@@ -33,6 +36,12 @@ struct Task {
     regions: Arc<[Aabb]>,
     /// Where the node's bounds meet the rest of the source.
     seams: Vec<Aabb>,
+}
+
+impl Task {
+    fn root(source: &Source) -> Self {
+        Self { node: source.root(), regions: Arc::new([Aabb::EVERYWHERE]), seams: Vec::new() }
+    }
 }
 
 /// A node's triangles that may vouch for a task's points, or are those points.
@@ -61,7 +70,7 @@ pub(super) fn prove(
     mut bound: Bound,
 ) -> Result<Bound> {
     let proof = Proof { drawn, source, cap_by_part, ledger };
-    let mut tasks = vec![Task { node: source.root(), regions: Arc::new([Aabb::EVERYWHERE]), seams: Vec::new() }];
+    let mut tasks = vec![Task::root(source)];
     let mut is_probed = false;
     while !tasks.is_empty() {
         // Until the probe has found a distance, there is no telling which certificates are of use.
@@ -119,7 +128,7 @@ impl Proof<'_> {
     fn can_vouch(&self, node: usize, limit: f64) -> Result<bool> {
         let dropped = self.source[node].certificate.filter(|certificate| certificate.drops_parts);
         let can_drop = dropped.is_none_or(|certificate| self.cap_by_part && certificate.from_source <= limit);
-        Ok(can_drop && self.source.is_useful(node, Direction::FromSource, limit)?)
+        Ok(can_drop && limit > 0.0 && self.source.is_useful(node, Direction::FromSource, limit)?)
     }
 
     fn children(&self, task: &Task, regions: Arc<[Aabb]>) -> Vec<Task> {
@@ -135,29 +144,46 @@ impl Proof<'_> {
         siblings.iter().rev().filter_map(child).collect()
     }
 
-    /// Raises the bound by following the likeliest triangles down to the leaves. Proves nothing.
+    /// Raises the bound from the source near the points where certified nodes are farthest from what is drawn.
     fn probe(&self, visits: &[Visit], bound: &mut Bound) -> Result<()> {
-        let inner = |visit: &Visit| !self.source.is_leaf(visit.task.node);
-        let mut tasks = Vec::new();
-        for run in likeliest_of(visits, inner, true).chunk_by(|a, b| a.0 == b.0) {
-            let visit = &visits[run[0].0];
-            let regions = run.iter().map(|&(_, index)| visit.region(index));
-            tasks.extend(self.children(&visit.task, regions.collect()));
+        let inner = visits.par_iter().filter(|visit| !self.source.is_leaf(visit.task.node));
+        let found: Vec<(f64, Aabb)> = inner.filter_map(|visit| self.farthest_region(visit, bound.known)).collect();
+        let farthest = found.iter().fold(0.0, |farthest, found| found.0.max(farthest));
+        let regions =
+            found.iter().filter(|found| found.0 >= (1.0 - 2.0 * PROBE_TOLERANCE) * farthest).map(|found| found.1);
+        let mut tasks = self.children(&Task::root(self.source), regions.collect());
+        let leaves = self.visit(&mut tasks, 0.0, bound)?;
+        self.search_leaves(&leaves, bound)
+    }
+
+    /// About the largest distance from a node, and a box that holds some of the source near that point.
+    fn farthest_region(&self, visit: &Visit, known: f64) -> Option<(f64, Aabb)> {
+        let has_failed =
+            |&index: &usize| visit.estimates[index].upper.is_infinite() && visit.estimates[index].hint().is_some();
+        let (mut walk, mut known, mut region) = (Walk::new(self.drawn), known / 2.0, None);
+        for index in likeliest(&visit.estimates).into_iter().chain((0..visit.slots.len()).filter(has_failed)) {
+            walk.start(visit.surface.corners(visit.slots[index]), &visit.estimates[index]);
+            while let Some(Found { point, distance, .. }) = walk.advance(known, known * (1.0 + PROBE_TOLERANCE)) {
+                let reach = self.source[visit.task.node].certificate?.to_source;
+                (known, region) = (distance, Some(around(Aabb { min: point, max: point }, reach)));
+            }
         }
-        if !tasks.is_empty() {
-            let visits = self.visit(&mut tasks, f64::INFINITY, bound)?;
-            self.search(&visits, &likeliest_of(&visits, |visit| self.source.is_leaf(visit.task.node), false), bound)?;
-            self.probe(&visits, bound)?;
-        }
-        Ok(())
+        region.map(|region| (known, region))
     }
 
     /// Settles all the triangles of the leaves among `visits`.
     fn search_leaves(&self, visits: &[Visit], bound: &mut Bound) -> Result<()> {
         let is_leaf = |visit: &Visit| self.source.is_leaf(visit.task.node);
-        self.search(visits, &likeliest_of(visits, is_leaf, false), bound)?;
+        let leaves = || visits.iter().enumerate().filter(|(_, visit)| is_leaf(visit));
+        let mut first = Vec::new();
+        leaves().for_each(|(which, visit)| {
+            first.extend(likeliest(&visit.estimates).into_iter().map(|index| (which, index)))
+        });
+        let likely = |&(which, index): &(usize, usize)| visits[which].estimates[index].likely;
+        first.sort_by(|a, b| likely(b).total_cmp(&likely(a)));
+        self.search(visits, &first[..first.len().min(LIKELIEST)], bound)?;
         let mut doubtful = Vec::new();
-        for (which, visit) in visits.iter().enumerate().filter(|(_, visit)| is_leaf(visit)) {
+        for (which, visit) in leaves() {
             doubtful.extend(bound.sift(&visit.estimates).into_iter().map(|index| (which, index)));
         }
         bound.share(&doubtful, |triangles, bound| self.search(visits, triangles, bound).map(|()| Vec::<()>::new()))?;
@@ -230,23 +256,6 @@ impl Visit {
     fn region(&self, index: usize) -> Aabb {
         around(triangle::bounds(self.surface.corners(self.slots[index])), self.margins[index].into())
     }
-}
-
-/// The likeliest triangles of the chosen visits, each as its visit and its index there: likeliest first, or else
-/// grouped by visit with the likeliest visit last.
-fn likeliest_of(visits: &[Visit], is_chosen: impl Fn(&Visit) -> bool, grouped: bool) -> Vec<(usize, usize)> {
-    let chosen = visits.iter().enumerate().filter(|(_, visit)| is_chosen(visit));
-    let mut best: Vec<(usize, usize)> = chosen
-        .flat_map(|(which, visit)| likeliest(&visit.estimates).into_iter().map(move |index| (which, index)))
-        .collect();
-    let likely = |&(which, index): &(usize, usize)| visits[which].estimates[index].likely;
-    best.sort_by(|a, b| likely(b).total_cmp(&likely(a)));
-    best.truncate(LIKELIEST);
-    if grouped {
-        let order = best.clone();
-        best.sort_by_key(|triangle| std::cmp::Reverse(order.iter().position(|other| other.0 == triangle.0)));
-    }
-    best
 }
 
 fn overlap(a: Aabb, b: Aabb) -> Option<Aabb> {

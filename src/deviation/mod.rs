@@ -94,7 +94,8 @@ impl Settings {
 
 /// Measures `drawn` against the leaves under `roots`, which are a tile's children or any list of pieces.
 ///
-/// Fails if either side has no triangles, or if a surface cannot be loaded.
+/// Drawing nothing strays by nothing, and misses the largest part. That needs [`Settings::cap_by_part`]; without it,
+/// as with a source that has no triangles or cannot be loaded, this fails.
 pub fn measure(drawn: &Surface, tree: &dyn SourceTree, roots: &[usize], settings: &Settings) -> Result<Deviation> {
     Ok(run(drawn, tree, roots, settings, Default::default())?.0)
 }
@@ -116,7 +117,7 @@ fn run(
     settings: &Settings,
     ledgers: [Ledger; 2],
 ) -> Result<(Deviation, Margins)> {
-    ensure!(drawn.triangles() > 0, "there are no triangles to measure");
+    ensure!(drawn.triangles() > 0 || settings.cap_by_part, "there are no triangles to measure");
     let source = Source::new(tree, roots).context("the source has no triangles to measure against")?;
     let extent = drawn.bounds().union(source[source.root()].bounds);
     let magnitude = extent.min.into_iter().chain(extent.max).fold(0.0, |largest, c| c.abs().max(largest));
@@ -124,23 +125,25 @@ fn run(
         magnitude <= LARGEST_COORDINATE && (drawn.area() + source[source.root()].area).is_finite(),
         "cannot measure coordinates that are not numbers or are beyond {LARGEST_COORDINATE:e}"
     );
+    let rounding = if settings.method == Method::Certified { ROUNDING * magnitude } else { 0.0 };
+    // Both leave room for the rounding that is added afterwards. A limit near the rounding itself could never be met.
+    let floor = (0.98 * settings.floor).max(512.0 * rounding).max(1e-30);
+    let start = Bound::new(0.98 * settings.tolerance, floor, extent.centre());
+    let samples = if drawn.triangles() == 0 { 0 } else { settings.samples };
     let (to_samples, from_samples) = rayon::join(
-        || statistics::to_source(drawn, &source, settings.samples),
-        || statistics::from_source(drawn, &source, settings.samples),
+        || statistics::to_source(drawn, &source, samples),
+        || statistics::from_source(drawn, &source, samples),
     );
     let (to_samples, from_samples) = (to_samples?, from_samples?);
-    let (to, from, rounding) = match settings.method {
-        Method::Certified => {
-            let rounding = ROUNDING * magnitude;
-            let (to, from) = certify(drawn, &source, settings, rounding, [&to_samples, &from_samples], &ledgers)?;
-            (to, from, rounding)
-        }
+    let (to, from) = match settings.method {
+        _ if drawn.triangles() == 0 => (start, parts::largest(&source, start)?),
+        Method::Certified => certify(drawn, &source, settings, start, [&to_samples, &from_samples], &ledgers)?,
         Method::Sampled => {
             let (to, from) = rayon::join(
                 || sampled::to_source(drawn, &source),
                 || sampled::from_source(drawn, &source, settings.cap_by_part),
             );
-            (to?, from?, 0.0)
+            (to?, from?)
         }
     };
     let distance = |bound: &Bound, Sampled { p95, mean, rms, .. }| {
@@ -157,13 +160,10 @@ fn certify(
     drawn: &Surface,
     source: &Source,
     settings: &Settings,
-    rounding: f64,
+    start: Bound,
     [to_samples, from_samples]: [&Sampled; 2],
     [to_ledger, from_ledger]: &[Ledger; 2],
 ) -> Result<(Bound, Bound)> {
-    // Both leave room for the rounding that is added afterwards. A limit near the rounding itself could never be met.
-    let floor = (0.98 * settings.floor).max(512.0 * rounding).max(1e-30);
-    let start = Bound::new(0.98 * settings.tolerance, floor, drawn.corners(0)[0]);
     let (mut to, mut from) = (start, start);
     to_samples.worst.into_iter().for_each(|found| to.raise(found));
     from_samples.worst.into_iter().filter(|_| !settings.cap_by_part).for_each(|found| from.raise(found));

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     bound::Bound,
-    diameter::diameter,
+    diameter::Diameter,
     source::{Source, around},
     surface::{Found, Surface},
 };
@@ -72,6 +72,10 @@ impl Parts {
         starts.push(used);
         Self { part, bounds, vertices, starts }
     }
+
+    fn vertices(&self, part: u32) -> &[u32] {
+        &self.vertices[self.starts[part as usize] as usize..self.starts[part as usize + 1] as usize]
+    }
 }
 
 fn find_leader(leader: &mut [u32], mut member: u32) -> u32 {
@@ -92,6 +96,26 @@ pub(super) fn drop_small(surface: &Surface, seams: &[Aabb], slots: &mut Vec<u32>
         |bounds: &Aabb| !seams.iter().any(|seam| seam.intersects(bounds)) && drop_part(bounds.diagonal(), bound);
     let dropped: Vec<bool> = surface.parts().bounds.iter().map(is_dropped).collect();
     slots.retain(|&slot| !dropped[part_of(surface, slot) as usize]);
+}
+
+/// What drawing nothing misses: the diameter of the largest part.
+pub(super) fn largest(source: &Source, mut bound: Bound) -> Result<Bound> {
+    let mut caps = Caps::new(source);
+    for leaf in source.leaves() {
+        let surface = source.surface(leaf)?;
+        let parts = surface.parts();
+        for part in 0..parts.bounds.len() as u32 {
+            if caps.sizes.remove(&(leaf, part)).is_none() {
+                let (lower, upper) = caps.size(leaf, &surface, part, f64::INFINITY, &bound)?;
+                caps.sizes.remove(&(leaf, part));
+                let point = surface.bvh().sorted().positions[parts.vertices(part)[0] as usize];
+                bound.raise(Found { point, distance: lower, doubt: 0.0 });
+                bound.accept(upper);
+            }
+        }
+    }
+    bound.drops_parts = true;
+    Ok(bound)
 }
 
 /// Applies the rule, and remembers the sizes of the parts that it has traced.
@@ -128,7 +152,6 @@ impl<'a> Caps<'a> {
             (lower, upper) = self.sizes.get(&(leaf, part)).copied().unwrap_or((lower, upper));
             if lower < found.distance && upper > bound.limit() {
                 (lower, upper) = self.size(leaf, surface, part, found.distance, bound)?;
-                self.sizes.insert((leaf, part), (lower, upper));
             }
         }
         bound.raise(Found { distance: found.distance.min(lower), ..found });
@@ -136,29 +159,34 @@ impl<'a> Caps<'a> {
     }
 
     /// An interval around a part's diameter that starts at `enough` or above, ends within the limit, or is tight.
-    fn size(&self, leaf: usize, surface: &Surface, part: u32, enough: f64, bound: &Bound) -> Result<(f64, f64)> {
-        let mut pending = vec![(leaf, part)];
+    /// It is remembered for each piece that was traced.
+    fn size(&mut self, leaf: usize, surface: &Surface, part: u32, enough: f64, bound: &Bound) -> Result<(f64, f64)> {
+        let mut pieces = vec![(leaf, part)];
         let mut traced = FxHashSet::default();
-        let (mut points, mut extent) = (Vec::new(), Aabb::EMPTY);
-        while let Some((piece, id)) = pending.pop() {
+        let (mut diameter, mut extent) = (Diameter::new(bound.tolerance()), Aabb::EMPTY);
+        for next in 0.. {
+            let Some(&(piece, id)) = pieces.get(next) else { break };
             let loaded = if piece == leaf { None } else { Some(self.source.surface(piece)?) };
             let holder = loaded.as_deref().unwrap_or(surface);
             let (parts, positions) = (holder.parts(), &holder.bvh().sorted().positions);
             extent = extent.union(parts.bounds[id as usize]);
             if extent.longest_side() >= enough {
-                return Ok((extent.longest_side(), f64::INFINITY));
+                break;
             }
-            let vertices = &parts.vertices[parts.starts[id as usize] as usize..parts.starts[id as usize + 1] as usize];
-            let earlier = points.len();
-            points.extend(vertices.iter().map(|&vertex| positions[vertex as usize]));
-            let touching = self.touching(piece, &points[earlier..], around(parts.bounds[id as usize], SAME_PLACE))?;
-            pending.extend(touching.into_iter().filter(|&other| other != (leaf, part) && traced.insert(other)));
+            let points: Vec<Point> = parts.vertices(id).iter().map(|&vertex| positions[vertex as usize]).collect();
+            let touching = self.touching(piece, &points, around(parts.bounds[id as usize], SAME_PLACE))?;
+            pieces.extend(touching.into_iter().filter(|&other| other != (leaf, part) && traced.insert(other)));
+            diameter.add(points);
         }
-        Ok(if extent.diagonal() <= bound.limit() {
+        let size = if extent.longest_side() >= enough {
+            (extent.longest_side(), f64::INFINITY)
+        } else if extent.diagonal() <= bound.limit() {
             (extent.longest_side(), extent.diagonal())
         } else {
-            diameter(&points, bound.tolerance())
-        })
+            diameter.interval()
+        };
+        self.sizes.extend(pieces.into_iter().map(|piece| (piece, size)));
+        Ok(size)
     }
 
     /// The parts of other leaves that have a vertex at one of `points`, which lie in `region`.

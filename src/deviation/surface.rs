@@ -6,7 +6,7 @@ use super::parts::Parts;
 use crate::geometry::{
     Aabb, Mesh, Point, VertexIndex,
     adjacency::{self, OPEN},
-    bvh::{Bvh, Search},
+    bvh::{Bvh, Search, bits},
     triangle::{self, Triangle},
 };
 
@@ -129,14 +129,7 @@ impl Surface {
                 }
             });
         }
-        let mut slots = Vec::new();
-        for (first, mut word) in (0..).step_by(64).zip(chosen) {
-            while word != 0 {
-                slots.push(first + word.trailing_zeros());
-                word &= word - 1;
-            }
-        }
-        slots
+        (0..).step_by(64).zip(chosen).flat_map(|(first, word)| bits(word).map(move |bit| first + bit as u32)).collect()
     }
 }
 

@@ -352,6 +352,17 @@ fn a_part_that_is_small_in_each_child_counts_whole_in_their_parent() {
 }
 
 #[test]
+fn drawing_nothing_misses_the_largest_part_however_it_is_cut_up() {
+    let mut source = field(20, 0.0, &mut Rng::with_seed(10), |_, _| 0.0);
+    add_triangle(&mut source, [[90.0, 0.0, 0.0], [99.0, 0.0, 0.0], [90.0, 1.0, 0.0]]);
+    let order: Vec<u32> = (0..source.triangles.len() as u32).collect();
+    let pieces: Vec<_> = source.split(order.chunks(50)).map(|piece| Arc::new(Surface::new(&piece))).collect();
+    let found = measure(&Surface::new(&Mesh::<Point>::default()), &pieces, &Vec::from_iter(0..pieces.len()), &tile());
+    let (Distance { lower, upper, .. }, diagonal) = (found.unwrap().from_source, 16.0 * 2f64.sqrt());
+    assert!(lower <= diagonal && diagonal <= upper && upper <= 1.05 * lower);
+}
+
+#[test]
 fn a_long_list_of_pieces_agrees_with_the_whole() {
     let random = &mut Rng::with_seed(7);
     let source = field(48, 0.6, random, hills);

@@ -3,11 +3,15 @@
 //! Edges match by vertex index, in either direction. Where more than two triangles share an edge they are paired off,
 //! so the relation is always mutual.
 
+use std::hint::select_unpredictable;
+
 /// Marks an edge with no triangle across it.
 pub const OPEN: u32 = u32::MAX;
 
-/// Unpaired edges wait in a table that fits the fastest cache. In a coherent mesh most meet their twin there.
-const TABLE_BITS: u32 = 11;
+/// Unpaired edges wait in a table that fits the cache. In a coherent mesh most meet their twin there.
+const TABLE_BITS: u32 = 12;
+/// Triangles between two collections of the edges that were pushed out of the table.
+const RUN: usize = 64;
 /// No edge has this key, as no vertex has the highest index.
 const VACANT: u64 = u64::MAX;
 
@@ -16,21 +20,24 @@ pub fn neighbours(triangles: &[[u32; 3]]) -> Vec<[u32; 3]> {
     let mut neighbours = vec![[OPEN; 3]; triangles.len()];
     let across = neighbours.as_flattened_mut();
     let mut waiting = vec![(VACANT, 0u32); 1 << TABLE_BITS];
-    let mut left_over = Vec::new();
-    for (triangle, &[a, b, c]) in (0u32..).zip(triangles) {
-        for (edge, (from, to)) in (3 * triangle..).zip([(a, b), (b, c), (c, a)]) {
-            let key = u64::from(from.min(to)) << 32 | u64::from(from.max(to));
-            let slot = &mut waiting[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - TABLE_BITS)) as usize];
-            let (held, twin) = *slot;
-            // Whether an edge has come before is a coin toss, so it selects and does not branch.
-            let met = held == key;
-            across[std::hint::select_unpredictable(met, twin, edge) as usize] = triangle;
-            across[edge as usize] = std::hint::select_unpredictable(met, twin / 3, OPEN);
-            *slot = (std::hint::select_unpredictable(met, VACANT, key), edge);
-            if std::hint::select_unpredictable(met, VACANT, held) != VACANT {
-                left_over.push((held, twin));
+    let (mut left_over, mut evicted) = (Vec::new(), [(VACANT, 0); 3 * RUN + 1]);
+    for (first, run) in (0u32..).step_by(RUN).zip(triangles.chunks(RUN)) {
+        let mut count = 0;
+        for (triangle, &[a, b, c]) in (first..).zip(run) {
+            for (side, (from, to)) in [(a, b), (b, c), (c, a)].into_iter().enumerate() {
+                let (edge, key) = (3 * triangle + side as u32, u64::from(from.min(to)) << 32 | u64::from(from.max(to)));
+                let slot = &mut waiting[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - TABLE_BITS)) as usize];
+                let (held, twin) = *slot;
+                // Whether an edge has come before is a coin toss, so it selects and does not branch.
+                let met = held == key;
+                across[select_unpredictable(met, twin, edge) as usize] = triangle;
+                across[edge as usize] = select_unpredictable(met, twin / 3, OPEN);
+                *slot = (select_unpredictable(met, VACANT, key), edge);
+                evicted[count] = (held, twin);
+                count += usize::from(!met & (held != VACANT));
             }
         }
+        left_over.extend_from_slice(&evicted[..count]);
     }
     left_over.extend(waiting.into_iter().filter(|&(key, _)| key != VACANT));
     left_over.sort_unstable();

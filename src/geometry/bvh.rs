@@ -174,7 +174,8 @@ impl Bvh {
                 *meets &= (node.min[axis][lane] <= region.max[axis]) & (region.min[axis] <= node.max[axis][lane]);
             }
         }
-        for lane in (0..usize::from(node.children)).filter(|&lane| meets[lane]) {
+        let meets = meets.iter().rev().fold(0, |mask, &meets| mask << 1 | u64::from(meets));
+        for lane in bits(meets & ((1 << node.children) - 1)) {
             match (node.child[lane], node.count[lane]) {
                 (child, 0) => self.runs_under(&self.nodes[child as usize], region, visit),
                 (first, count) => visit(first..first + u32::from(count)),
@@ -243,22 +244,26 @@ impl Query<'_> {
         )
     }
 
-    #[inline(always)]
     fn leaf<S: Simd>(&mut self, simd: S, slots: Range<usize>) -> bool {
         let mesh = &self.bvh.sorted;
-        let corners = triangle::gather(
-            simd,
+        simd.vectorize(
             #[inline(always)]
-            |lane| mesh.corners((slots.start + lane).min(slots.end - 1)),
-        );
-        let distances = triangle::distances_squared(simd, corners, splat(simd, self.point));
-        let least = distances.reduce_min();
-        if least < self.distance_squared {
-            self.slot = Some(slots.start as u32 + distances.simd_eq(least).to_bitmask().trailing_zeros());
-            self.narrow(least);
-            return least <= self.enough_squared;
-        }
-        false
+            || {
+                let corners = triangle::gather(
+                    simd,
+                    #[inline(always)]
+                    |lane| mesh.corners((slots.start + lane).min(slots.end - 1)),
+                );
+                let distances = triangle::distances_squared(simd, corners, splat(simd, self.point));
+                let least = distances.reduce_min();
+                if least < self.distance_squared {
+                    self.slot = Some(slots.start as u32 + distances.simd_eq(least).to_bitmask().trailing_zeros());
+                    self.narrow(least);
+                    return least <= self.enough_squared;
+                }
+                false
+            },
+        )
     }
 }
 
@@ -370,6 +375,16 @@ impl Builder<'_> {
         self.largest_leaf = sub(bounds.max, bounds.min).into_iter().fold(self.largest_leaf, f32::max);
         bounds
     }
+}
+
+/// The places of a word's set bits, rising.
+#[inline(always)]
+pub fn bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        bit
+    })
 }
 
 /// One stable pass of a radix sort.

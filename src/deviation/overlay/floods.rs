@@ -9,7 +9,7 @@ use super::{
     pair::{self, BLOCK, Block},
     prism::Prism,
 };
-use crate::geometry::{adjacency::OPEN, triangle::simd_level};
+use crate::geometry::{adjacency::OPEN, bvh::bits, triangle::simd_level};
 
 /// Floods that advance together: one to a bit of a word.
 pub const FLOODS: usize = 64;
@@ -21,7 +21,7 @@ pub struct Flood {
     /// The greatest height found, or infinity if the origin is not proven to be covered.
     pub height: f32,
     /// The same with each target triangle's margin added.
-    pub height_with_margins: f32,
+    height_with_margins: f32,
     /// A target triangle over the origin's first corner.
     pub home: u32,
     /// A flood that climbs past this has left the part of the target that matters.
@@ -30,23 +30,33 @@ pub struct Flood {
     extra: f32,
 }
 
+impl Flood {
+    /// The greatest height, with the target's margins if it has any.
+    pub fn highest(&self) -> f32 {
+        if self.height_with_margins > self.height { self.height_with_margins } else { self.height }
+    }
+}
+
 pub struct Floods<'a> {
     overlay: &'a Overlay<'a>,
     neighbours: &'a [[u32; 3]],
-    pub floods: [Flood; FLOODS],
-    frames: [[[f32; 4]; 3]; FLOODS],
+    pub floods: Box<[Flood; FLOODS]>,
+    frames: Box<[[[f32; 4]; 3]; FLOODS]>,
     /// The floods that have found an odd number of triangles over their first corner, and those that have failed.
     odd: u64,
     failed: u64,
-    /// Each pair of a flood and a target triangle, in the order reached. Only the first `reached` are in use.
+    /// Each pair of a flood and a target triangle, in the order reached. The first `reached` are in use, and the first
+    /// `done` have their heights.
     pairs: Vec<[u32; 2]>,
     heights: Vec<f32>,
     reached: usize,
+    done: usize,
+    running: u64,
     /// For each target triangle, the floods that have reached it.
     seen: Vec<u64>,
     /// For each target triangle, what is still to be noted in the ledger.
     notes: Vec<f32>,
-    blocks: [Block; BLOCKS],
+    blocks: Vec<Block>,
 }
 
 impl<'a> Floods<'a> {
@@ -54,22 +64,25 @@ impl<'a> Floods<'a> {
         Self {
             overlay,
             neighbours: overlay.target.neighbours(),
-            floods: [Flood::default(); FLOODS],
-            frames: [[[0.0; 4]; 3]; FLOODS],
+            floods: Box::new([Flood::default(); FLOODS]),
+            frames: Box::new([[[0.0; 4]; 3]; FLOODS]),
             odd: 0,
             failed: 0,
-            pairs: vec![[0; 2]; FLOODS],
+            pairs: vec![[0; 2]; 2 * FLOODS],
             heights: Vec::new(),
             reached: 0,
+            done: 0,
+            running: 0,
             seen: vec![0; overlay.target.triangles()],
             notes: vec![0.0; overlay.ledger.map_or(0, |ledger| ledger.slots())],
-            blocks: Default::default(),
+            blocks: vec![Block::default(); BLOCKS],
         }
     }
 
     #[inline]
     pub fn start(&mut self, index: usize, prism: &Prism, margin: f32, seed: u32, ceiling: f32) {
         self.floods[index] = Flood { ceiling: ceiling + prism.size, extra: prism.slack + margin, ..Flood::default() };
+        self.running |= 1 << index;
         if prism.slack.is_finite() {
             self.frames[index] = prism.frame;
             self.pairs[self.reached] = [index as u32, seed];
@@ -78,21 +91,28 @@ impl<'a> Floods<'a> {
         }
     }
 
-    /// Runs the started floods to their ends.
-    pub fn spread(&mut self) {
-        let mut done = 0;
-        while done < self.reached {
-            let wave = done..self.reached.min(done + BLOCK * BLOCKS);
-            done = wave.end;
-            let room = self.reached + 3 * wave.len() + BLOCK;
+    /// Advances the running floods, and returns the set of those that have ended. The few that take longest are left
+    /// running, to share their waves with the floods that start next.
+    pub fn spread(&mut self) -> u64 {
+        loop {
+            let waiting = &self.pairs[self.done..self.reached];
+            if waiting.len() < BLOCK {
+                let ended = waiting.iter().fold(self.running, |ended, &[index, _]| ended & !(1 << index));
+                if 2 * ended.count_ones() >= self.running.count_ones() {
+                    self.finish(ended);
+                    return ended;
+                }
+            }
+            let wave = self.done..self.reached.min(self.done + BLOCK * BLOCKS);
+            self.done = wave.end;
+            let room = self.reached + 3 * wave.len() + BLOCK + FLOODS;
             if self.heights.len() < room {
-                self.pairs.resize(2 * room + FLOODS, [0; 2]);
-                self.heights.resize(2 * room + FLOODS, 0.0);
+                self.pairs.resize(2 * room, [0; 2]);
+                self.heights.resize(2 * room, 0.0);
             }
             self.compare(wave.clone());
             self.follow(wave);
         }
-        self.finish();
     }
 
     fn compare(&mut self, wave: Range<usize>) {
@@ -148,41 +168,44 @@ impl<'a> Floods<'a> {
         (self.reached, self.failed) = (reached, failed);
     }
 
-    fn finish(&mut self) {
-        for index in bits(self.failed | !self.odd) {
-            (self.floods[index].height, self.floods[index].extra) = (f32::INFINITY, f32::NEG_INFINITY);
+    /// Sums up the floods in `ended`, and forgets their pairs.
+    fn finish(&mut self, ended: u64) {
+        for index in bits(ended & (self.failed | !self.odd)) {
+            self.floods[index].height = f32::INFINITY;
         }
-        let (pairs, margins) = (&self.pairs[..self.reached], self.overlay.target_margins);
+        let mut extras = [f32::NEG_INFINITY; FLOODS];
+        bits(ended & self.odd & !self.failed).for_each(|index| extras[index] = self.floods[index].extra);
+        let (pairs, heights) = (&mut self.pairs[..self.reached], &mut self.heights[..self.done]);
         let larger = |old: f32, new: f32| if new > old { new } else { old };
-        pairs.iter().for_each(|&[_, slot]| self.seen[slot as usize] = 0);
         if !self.notes.is_empty() {
-            for (&[index, slot], &height) in pairs.iter().zip(&self.heights) {
+            for (&[index, slot], &height) in pairs.iter().zip(&*heights) {
                 let note = &mut self.notes[slot as usize];
-                *note = larger(*note, height + self.floods[index as usize % FLOODS].extra);
+                *note = larger(*note, height + extras[index as usize % FLOODS]);
             }
         }
+        let margins = self.overlay.target_margins;
         if !margins.is_empty() {
-            for (&[index, slot], &height) in pairs.iter().zip(&self.heights) {
+            for (&[index, slot], &height) in pairs.iter().zip(&*heights) {
                 let total = &mut self.floods[index as usize % FLOODS].height_with_margins;
                 *total = larger(*total, height + margins[slot as usize]);
             }
         }
-        (self.reached, self.odd, self.failed) = (0, 0, 0);
+        let (seen, mut kept) = (&mut self.seen[..], 0);
+        for place in 0..heights.len() {
+            let [index, slot] = pairs[place];
+            seen[slot as usize] &= !ended;
+            (pairs[kept], heights[kept]) = ([index, slot], heights[place]);
+            kept += (!ended >> index & 1) as usize;
+        }
+        pairs.copy_within(self.done.., kept);
+        (self.reached, self.done) = (kept + self.reached - self.done, kept);
+        (self.running, self.odd, self.failed) = (self.running & !ended, self.odd & !ended, self.failed & !ended);
     }
 
-    pub fn write_notes(self) {
+    pub fn write_notes(&self) {
         if let Some(ledger) = self.overlay.ledger {
-            let notes = (0..).zip(self.notes).filter(|&(_, note)| note > 0.0);
+            let notes = (0..).zip(self.notes.iter().copied()).filter(|&(_, note)| note > 0.0);
             notes.for_each(|(slot, note)| ledger.note(slot, note.into()));
         }
     }
-}
-
-#[inline(always)]
-fn bits(mut word: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
-        word &= word.wrapping_sub(1);
-        bit
-    })
 }

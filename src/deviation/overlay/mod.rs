@@ -19,7 +19,10 @@ use self::{
     prism::Prism,
 };
 use super::{Surface, margins::Ledger};
-use crate::geometry::triangle::{Triangle, point_at, simd_level};
+use crate::geometry::{
+    bvh::bits,
+    triangle::{Triangle, point_at, simd_level},
+};
 
 /// Origin triangles to a task.
 const CHUNK: usize = 64 * FLOODS;
@@ -97,33 +100,35 @@ impl<'a> Overlay<'a> {
     ) {
         let origin = |place: usize| origin(first + place);
         let margin = |place: usize| self.origin_margins.get(first + place).copied().unwrap_or(0.0);
-        let search = |place: usize, seed: &mut u32| {
-            Some(self.target.find(point_at(origin(place), [1.0 / 3.0; 3]), 0.0, seed).distance as f32)
+        let search = |place: usize, enough: f32, seed: &mut u32| {
+            self.target.find(point_at(origin(place), [1.0 / 3.0; 3]), enough.into(), seed).distance as f32
         };
-        let (count, mut seed) = (estimates.len(), 0);
+        let (count, mut seed, mut usual) = (estimates.len(), 0, 0.0);
         let length = count.div_ceil(FLOODS).max(16);
-        let stream = |next| Stream { next, end: count.min(next + length), searched: search(next, &mut seed), seed };
+        let stream = |next| {
+            let distance = search(next, usual / 2.0, &mut seed);
+            usual = distance.max(usual);
+            Stream { next, end: count.min(next + length), seed, searched: Some(distance) }
+        };
         let mut streams: Vec<Stream> = (0..count).step_by(length).map(stream).collect();
         // A bound far above these first distances may be to another sheet of the target.
-        let plausible = 4.0 * streams.iter().filter_map(|stream| stream.searched).fold(0.0, f32::max);
+        let plausible = 4.0 * usual;
         let ceiling = 4.0 * plausible;
         prisms.resize(count, Prism::default());
         dispatch!(simd_level(), simd => prism::prepare(simd, &origin, self.target, ceiling, prisms));
 
+        let start = |floods: &mut Floods, index: usize, stream: &Stream| {
+            floods.start(index, &prisms[stream.next], margin(stream.next), stream.seed, ceiling);
+        };
+        streams.iter().enumerate().for_each(|(index, stream)| start(floods, index, stream));
         let (mut tried, mut failed) = (0, 0);
-        // Soups, leaves and far-off parts nearly all fail, and each failure costs a search.
-        while !streams.is_empty() && (tried < 16 || 3 * failed < 2 * tried) {
-            for (index, stream) in streams.iter().enumerate() {
-                floods.start(index, &prisms[stream.next], margin(stream.next), stream.seed, ceiling);
-            }
-            floods.spread();
-            for (stream, flood) in streams.iter_mut().zip(&floods.floods) {
+        while let ended @ 1.. = floods.spread() {
+            for index in bits(ended) {
+                let (stream, flood) = (&mut streams[index], floods.floods[index]);
                 let (place, prism) = (stream.next, &prisms[stream.next]);
                 let is_plausible = flood.height <= plausible + prism.size / 8.0;
                 if is_plausible || stream.searched.is_some() {
-                    let height =
-                        if flood.height_with_margins > flood.height { flood.height_with_margins } else { flood.height };
-                    let upper = (height + prism.slack + margin(place)) * ROUND_UP;
+                    let upper = (flood.highest() + prism.slack + margin(place)) * ROUND_UP;
                     estimates[place] = match stream.searched {
                         Some(distance) if !is_plausible => {
                             failed += 1;
@@ -133,10 +138,13 @@ impl<'a> Overlay<'a> {
                     };
                     (stream.next, stream.seed, tried) = (place + 1, estimates[place].hint, tried + 1);
                 }
-                let is_lost = !is_plausible && stream.next < stream.end;
-                stream.searched = if is_lost { search(stream.next, &mut stream.seed) } else { None };
+                // Soups, foliage and far-off parts nearly all fail, and each failure costs a search.
+                let is_futile = !is_plausible && tried >= 32 && 3 * failed > 2 * tried;
+                if stream.next < stream.end && !is_futile {
+                    stream.searched = (!is_plausible).then(|| search(stream.next, usual / 2.0, &mut stream.seed));
+                    start(floods, index, stream);
+                }
             }
-            streams.retain(|stream| stream.next < stream.end);
         }
     }
 }
