@@ -1,4 +1,4 @@
-//! The second job: sorts snapped triangles into lattice-aligned cubes, by their centroids.
+//! The second job: sorts snapped triangles into lattice-aligned cubes.
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -12,6 +12,9 @@ use crate::{
     geometry::{Aabb, LatticePoint, Model},
     lod::partition::{self, Item, Load},
 };
+
+/// A feature of up to this many triangles is kept in one bin.
+const SMALL_FEATURE_TRIANGLES: usize = 1024;
 
 /// The triangles of one batch that fall in one bin.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -41,12 +44,14 @@ pub fn sort_into_bins(job: &Job, model: &Model<LatticePoint>, shift: u32) -> Res
     let mut groups: Vec<(LatticePoint, Vec<u32>)> = Vec::new();
     let mut group_of = FxHashMap::default();
     let mut current = 0;
-    for triangle in 0..model.mesh.triangles.len() {
-        let corners @ [a, b, c] = model.mesh.corners(triangle);
+    let anchors =
+        partition::anchors(&model.mesh, &model.mesh.features, SMALL_FEATURE_TRIANGLES, f64::from(1 << shift) / 2.0);
+    for (triangle, anchor) in anchors.into_iter().enumerate() {
+        let [a, b, c] = model.mesh.corners(triangle);
         if a == b || b == c || c == a {
             continue;
         }
-        let bin = partition::centroid(corners).map(|steps| steps >> shift << shift);
+        let bin = anchor.map(|steps| steps >> shift << shift);
         if groups.get(current).is_none_or(|(last, _)| *last != bin) {
             current = *group_of.entry(bin).or_insert_with(|| {
                 groups.push((bin, Vec::new()));

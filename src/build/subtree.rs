@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     formats::content::EXACT_SPAN,
-    geometry::{Aabb, LatticePoint, Model, VertexIndex},
+    geometry::{Aabb, LatticePoint, Model, VertexIndex, connected},
     lod::{
         partition::{self, Item, Load},
         seams::{self, Seam},
@@ -22,19 +22,30 @@ pub fn build(job: &Job, tiler: &Tiler, own: &[Piece], halo: &[Piece]) -> Result<
     let mut model = Model::merge(&pieces);
     drop(pieces);
     let index = VertexIndex::join_vertices(&mut model.mesh);
-    let is_textured = model.is_textured();
-    let placed = |triangle: usize| Placed {
-        centroid: partition::centroid(model.mesh.corners(triangle)),
-        triangle: triangle as u32,
-        texels: if is_textured { survey::texels(&model, triangle) } else { 0 },
-    };
-    let triangles: Vec<Placed> = (0..model.mesh.triangles.len()).map(placed).collect();
+    let triangles = place(&model, tiler.options.tile_budget());
 
     let has_source_normals = !model.mesh.normals.is_empty();
     add_halo(job, &mut model, index, halo)?;
     add_normals(&mut model, 0);
     let uses = seams::uses(&model.mesh);
     Subtree { job, tiler, model, uses, has_source_normals }.divide(triangles)
+}
+
+/// Small features, or failing those small connected parts, are placed whole.
+fn place(model: &Model<LatticePoint>, budget: Load) -> Vec<Placed> {
+    let mesh = &model.mesh;
+    let groups = if mesh.features.is_empty() {
+        let leaders = connected::leaders(mesh.positions.len(), &mesh.triangles);
+        mesh.triangles.iter().map(|corners| leaders[corners[0] as usize]).collect()
+    } else {
+        mesh.features.clone()
+    };
+    // A wider group would loosen the box of the leaf that it falls in.
+    let widest = (Aabb::around(mesh.positions.iter().copied()).longest_side() / 8.0).min(f64::from(EXACT_SPAN / 8));
+    let anchors = partition::anchors(mesh, &groups, budget.triangles as usize / 8, widest);
+    let is_textured = model.is_textured();
+    let texels = |triangle: u32| if is_textured { survey::texels(model, triangle as usize) } else { 0 };
+    (0..).zip(anchors).map(|(triangle, anchor)| Placed { anchor, triangle, texels: texels(triangle) }).collect()
 }
 
 /// Appends the outside triangles that touch the model, so that seams are known and normals agree across them.
@@ -64,14 +75,14 @@ fn add_halo(
 
 #[derive(Clone, Copy)]
 struct Placed {
-    centroid: LatticePoint,
+    anchor: LatticePoint,
     triangle: u32,
     texels: u32,
 }
 
 impl Item for Placed {
     fn position(&self) -> LatticePoint {
-        self.centroid
+        self.anchor
     }
 
     fn load(&self) -> Load {

@@ -4,6 +4,7 @@ pub mod adjacency;
 mod bounds;
 pub mod bvh;
 pub mod colour;
+pub mod connected;
 mod lattice;
 mod material;
 mod mesh;

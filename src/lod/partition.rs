@@ -3,7 +3,11 @@
 //! The plane is the roundest one near the middle of the points, not their median, so an edit in
 //! one place moves no boundary elsewhere. One rule divides bins among jobs and triangles among leaves.
 
-use crate::geometry::{Aabb, LatticePoint};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::geometry::{Aabb, LatticePoint, Mesh};
 
 /// Something with a place and a cost.
 pub trait Item: Copy {
@@ -106,9 +110,33 @@ pub fn halve<T: Item>(items: &[T]) -> Option<[Vec<T>; 2]> {
     (!low.is_empty()).then(|| [low.to_vec(), high.to_vec()])
 }
 
-/// The point that decides which cell a triangle belongs to.
+/// For each triangle, the point that decides which cell it belongs to.
+///
+/// That is its centroid, unless its group is small: then it is the group's centre, so that a building
+/// stays in one tile, where it has no seam and can be simplified as a whole. `groups` is empty or has
+/// one number for each triangle; `u32::MAX` is no group.
+pub fn anchors(mesh: &Mesh<LatticePoint>, groups: &[u32], most_triangles: usize, widest: f64) -> Vec<LatticePoint> {
+    let mut anchors: Vec<_> = (0..mesh.triangles.len()).map(|triangle| centroid(mesh.corners(triangle))).collect();
+    let mut runs: FxHashMap<u32, Vec<Range<usize>>> = FxHashMap::default();
+    let mut start = 0;
+    for run in groups.chunk_by(|a, b| a == b) {
+        runs.entry(run[0]).or_default().push(start..start + run.len());
+        start += run.len();
+    }
+    runs.remove(&u32::MAX);
+    for runs in runs.values().filter(|runs| runs.iter().map(Range::len).sum::<usize>() <= most_triangles) {
+        let triangles = || runs.iter().cloned().flatten();
+        let bounds = Aabb::around(triangles().flat_map(|triangle| mesh.corners(triangle)));
+        if bounds.longest_side() <= widest {
+            let centre = bounds.centre().map(|steps| steps as i32);
+            triangles().for_each(|triangle| anchors[triangle] = centre);
+        }
+    }
+    anchors
+}
+
 #[inline]
-pub fn centroid([a, b, c]: [LatticePoint; 3]) -> LatticePoint {
+fn centroid([a, b, c]: [LatticePoint; 3]) -> LatticePoint {
     std::array::from_fn(|axis| (a[axis] + b[axis] + c[axis]).div_euclid(3))
 }
 
@@ -143,6 +171,15 @@ mod tests {
     fn a_stray_point_stays_with_its_neighbours() {
         let [low, high] = split(&row((0..1000).chain([1 << 20])), BUDGET).unwrap();
         assert_eq!((low.len(), high.len()), (512, 489));
+    }
+
+    #[test]
+    fn only_a_small_group_shares_one_anchor() {
+        let mesh = Mesh::new(vec![[0, 0, 0], [30, 0, 0], [0, 30, 0], [30, 30, 0]], vec![[0, 1, 2], [1, 3, 2]]);
+        assert_eq!(anchors(&mesh, &[7, 7], 2, 30.0), [[15, 15, 0]; 2]);
+        for (groups, most_triangles, widest) in [(&[7, 7][..], 1, 30.0), (&[7, 7], 2, 29.0), (&[], 2, 30.0)] {
+            assert_eq!(anchors(&mesh, groups, most_triangles, widest), [[10, 10, 0], [20, 20, 0]]);
+        }
     }
 
     #[test]
