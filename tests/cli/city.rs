@@ -206,6 +206,7 @@ fn bad_files_are_refused_by_name_and_cause() {
         (text.replace("[4,5,9,8]", "[4,5,9,99]"), "city object \"house-1\": there is no vertex 99"),
         (text.replace("[4,5,9,8]", "[4,5,9,-1]"), "\"boundaries\""),
         (text.replace("\"template\":0", "\"template\":7"), "names no template"),
+        (text.replace("60.5", "NaN"), "write null instead"),
         (text.replace("\"Solid\"", "\"Blob\""), "Blob"),
         (text.replace("\"2.0\"", "\"0.9\""), "version \"0.9\""),
         (text.replace("\"CityJSON\"", "\"CityJSONFeature\""), "lacks its first line"),

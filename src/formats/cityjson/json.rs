@@ -103,6 +103,10 @@ impl<'a> Stream<'a> {
                     self.at += end;
                     return Ok(value);
                 }
+                // Python writes these unless told not to.
+                Some(Err(error)) if error.is_syntax() && is_not_finite(&rest[end.saturating_sub(1)..]) => {
+                    "NaN and Infinity are not JSON; write null instead".into()
+                }
                 Some(Err(error)) if !error.is_eof() => without_position(&error),
                 _ => "the file is cut short".into(),
             };
@@ -144,6 +148,10 @@ impl<'a> Stream<'a> {
     pub fn fault(&self, offset: u64, message: impl Display) -> Error {
         self.input.locate(offset, Fault { at: 0, message: format!("{message} (byte {offset})") })
     }
+}
+
+fn is_not_finite(text: &[u8]) -> bool {
+    text.starts_with(b"NaN") || text.starts_with(b"Infinity")
 }
 
 fn position(text: &[u8], error: &serde_json::Error) -> usize {
