@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{
     draft::{Draft, NONE, Position},
     fan::{EVENNESS, Fan},
-    patch::{Patch, point_on},
+    patch::{MOST_CORNERS, Patch, point_on},
     polish::Polisher,
 };
 use crate::geometry::triangle::{dot, sub};
@@ -17,12 +17,10 @@ use crate::geometry::triangle::{dot, sub};
 const LIFT: f32 = 0.35;
 /// A later neighbour in order of lift is seldom the best.
 const SMOOTH_ATTEMPTS: usize = 3;
-/// Only so many of a vertex's nearest neighbours are tried, which bounds the work at the hub of a huge fan.
-const MOST_NEIGHBOURS: usize = 8;
+/// Only so many of a vertex's nearest neighbours are tried; a farther one is seldom the best.
+const MOST_NEIGHBOURS: usize = 6;
 /// Where a triangle is measured, as the weights of its rim vertices. The first two will do in a closed star.
 const PROBES: [[f32; 2]; 7] = [[0.5, 0.0], [0.3, 0.3], [0.0, 0.5], [0.2, 0.0], [0.0, 0.2], [0.8, 0.0], [0.0, 0.8]];
-/// A neighbour with more triangles is not taken into a patch.
-const MOST_CORNERS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Collapse {
@@ -115,6 +113,10 @@ impl<'a> Collapser<'a> {
     /// Creases, open edges, borders between labels, and whatever is not a manifold.
     fn rate_rough(&mut self, vertex: u32, cheap: f32) -> Collapse {
         let (draft, centre, is_closed) = (self.draft, self.draft.position(vertex), self.star.is_closed());
+        // Its neighbours will go first, and make it smaller.
+        if self.star.ring.corners.len() > 4 * MOST_CORNERS {
+            return Collapse::IMPOSSIBLE;
+        }
         self.star.add_star_samples(draft, vertex, 0);
         self.list_neighbours(vertex, is_closed);
         self.standing.span(&self.star.ring, centre, NONE);
@@ -133,6 +135,8 @@ impl<'a> Collapser<'a> {
             let cost = self.cost(onto, is_paired, EVENNESS * length, best.cost);
             let fan = if is_paired { &self.pair.fan } else { &self.star.fan };
             let (apex, cost) = (draft.position(onto), fan.farthest(&self.landmarks, cost, best.cost).0);
+            let orphans = self.star.orphans(draft, onto).into_iter();
+            let cost = orphans.fold(cost, |cost, orphan| fan.farthest(&[draft.position(orphan)], cost, best.cost).0);
             let stray = (!is_paired && cost < best.cost).then(|| self.stray(apex, onto, is_closed, best.cost));
             let cost = cost.max(stray.unwrap_or(0.0));
             if cost < best.cost {
@@ -182,6 +186,8 @@ impl<'a> Collapser<'a> {
         let (draft, Collapse { onto, apex, .. }) = (self.draft, *collapse);
         if collapse.is_paired {
             self.take_pair(vertex, onto);
+        } else if collapse.stray.is_some() {
+            self.star.add_orphans(draft, onto);
         }
         let own = self.star.ring.corners.len();
         let patch = if collapse.is_paired { &mut self.pair } else { &mut self.star };
@@ -240,12 +246,13 @@ impl<'a> Collapser<'a> {
     /// False if the pair is too large, reaches outside the region or would leave no triangle.
     fn take_pair(&mut self, vertex: u32, onto: u32) -> bool {
         self.pair.clear();
+        if self.star.ring.corners.len() > MOST_CORNERS || self.draft.has_more_triangles(onto, MOST_CORNERS) {
+            return false;
+        }
         self.pair.add_star(self.draft, vertex, NONE);
         self.pair.add_star(self.draft, onto, vertex);
-        let corners = &self.pair.ring.corners;
-        corners.len() <= MOST_CORNERS
-            && corners.iter().any(|corner| !corner.touches(onto))
-            && self.pair.is_within(&self.region)
+        self.pair.add_orphans(self.draft, onto);
+        self.pair.ring.corners.iter().any(|corner| !corner.touches(onto)) && self.pair.is_within(&self.region)
     }
 
     /// How far the new triangles would be from the input's triangles of their own label.

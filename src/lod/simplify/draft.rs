@@ -201,6 +201,14 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Whether a vertex has more than `count` triangles. It takes no longer for the hub of a huge fan.
+    pub fn has_more_triangles(&self, vertex: u32, count: usize) -> bool {
+        let listed = |link: u32| (link != NONE).then_some(link);
+        let next = |&link: &u32| listed(self.faces[link as usize >> 2].next_corner[link as usize & 3].get());
+        let links = std::iter::successors(listed(self.vertices[vertex as usize].first_corner.get()), next);
+        links.filter(|link| self.triangle(link >> 2).is_some()).nth(count).is_some()
+    }
+
     /// Visits the samples that a triangle answers for.
     #[inline(always)]
     pub fn for_samples(&self, face: u32, mut visit: impl FnMut(u32, Position)) {

@@ -8,6 +8,9 @@ use super::{
 };
 use crate::geometry::triangle::{Closest, closest};
 
+/// A vertex with more triangles is a hub, and is spared any work that grows with their square.
+pub const MOST_CORNERS: usize = 48;
+
 #[derive(Default)]
 pub struct Patch {
     pub ring: Ring,
@@ -51,6 +54,27 @@ impl Patch {
                 self.points.push(point);
                 self.samples.push(sample);
             });
+        }
+    }
+
+    /// The vertices at home that would lose their last triangle in a collapse `onto` another, and so become samples.
+    pub fn orphans(&self, draft: &Draft, onto: u32) -> Vec<u32> {
+        let corners = &self.ring.corners;
+        let going = corners.iter().filter(|corner| corner.touches(onto)).flat_map(|corner| corner.rim);
+        let is_orphan = |&vertex: &u32| {
+            let own = || corners.iter().filter(|corner| corner.touches(vertex));
+            own().all(|corner| corner.touches(onto)) && !draft.has_more_triangles(vertex, own().count())
+        };
+        let mut orphans: Vec<u32> = going.filter(|&v| v != onto && draft.is_at_home(v)).filter(is_orphan).collect();
+        orphans.sort_unstable();
+        orphans.dedup();
+        orphans
+    }
+
+    pub fn add_orphans(&mut self, draft: &Draft, onto: u32) {
+        for vertex in self.orphans(draft, onto) {
+            self.points.push(draft.position(vertex));
+            self.samples.push(vertex);
         }
     }
 

@@ -9,7 +9,7 @@ use nalgebra::{Matrix3, Vector3};
 
 use super::{
     draft::{Corner, Draft, NONE, Position},
-    patch::{Patch, point_on},
+    patch::{MOST_CORNERS, Patch, point_on},
 };
 use crate::geometry::{
     Point,
@@ -26,7 +26,7 @@ const NEGLIGIBLE: f32 = 0.1;
 /// Nor are squared distances to the input under this share of the largest made exact.
 const UNSEEN: f32 = 0.3;
 /// An edit must bring the sum down to this share.
-const GAIN: f64 = 0.9;
+const GAIN: f64 = 0.75;
 const DESCENTS: usize = 2;
 /// Sliding along the surface changes the contacts little at first, and then in ways that they do not foresee.
 const DAMPING: f64 = 0.003;
@@ -69,13 +69,23 @@ pub struct Polisher<'a> {
     hint: Option<u32>,
     /// Squared distances to the input below this are not looked into.
     unseen: f32,
+    /// A fan that misses its samples by more than this is not measured the other way.
+    hopeless: f32,
     contacts: Vec<Contact>,
     quad: Patch,
 }
 
 impl<'a> Polisher<'a> {
     pub fn new(draft: &'a Draft<'a>, input: &'a Bvh) -> Self {
-        Self { draft, input, hint: None, unseen: 0.0, contacts: Vec::new(), quad: Patch::default() }
+        Self {
+            draft,
+            input,
+            hint: None,
+            unseen: 0.0,
+            hopeless: f32::INFINITY,
+            contacts: Vec::new(),
+            quad: Patch::default(),
+        }
     }
 
     /// The best apex found from `starts`, and its cost. The search ends once that is within `limit`.
@@ -99,13 +109,18 @@ impl<'a> Polisher<'a> {
                 }
             }
         }
+        (self.unseen, self.hopeless) = (UNSEEN * limit, 1.5 * limit);
         let fit = self.fit(patch, apex, onto, f64::INFINITY);
         let (apex, fit) = self.descend(patch, apex, fit, onto, if can_move { limit } else { f32::INFINITY });
+        self.hopeless = f32::INFINITY;
         (apex, fit.worst)
     }
 
     /// Moves a star's vertex if that fits better, and says whether it did. `None` if the error is within `settled`.
     pub fn shift(&mut self, star: &mut Patch, vertex: u32, settled: f32, limit: f32) -> Option<bool> {
+        if star.ring.corners.len() > MOST_CORNERS {
+            return None;
+        }
         let (draft, start) = (self.draft, self.draft.position(vertex));
         // With no limit to use up, most stars are settled, and a rough look will tell.
         self.unseen = if limit == 0.0 { settled } else { UNSEEN * settled };
@@ -227,14 +242,8 @@ impl<'a> Polisher<'a> {
         }
         self.contacts.clear();
         let negligible = NEGLIGIBLE * fit.worst;
-        self.probe(apex, 1.0, &mut fit);
-        for corner in patch.ring.corners.iter().filter(|corner| !corner.touches(onto)) {
-            for weights in PROBES {
-                self.probe(point_on(draft, apex, corner, weights), 1.0 - weights[0] - weights[1], &mut fit);
-            }
-        }
-        if !patch.is_closed() {
-            self.probe_open_edges(patch, apex, onto, &mut fit);
+        if fit.worst <= self.hopeless {
+            self.probe_fan(patch, apex, onto, &mut fit);
         }
         for point in (0..patch.points.len()).filter(|&point| patch.nearest[point].0 > negligible) {
             let foot = patch.foot(draft, apex, point);
@@ -243,9 +252,16 @@ impl<'a> Polisher<'a> {
         fit
     }
 
-    /// An open edge can cut across a hole or a notch anywhere along its length.
-    fn probe_open_edges(&mut self, patch: &Patch, apex: Position, onto: u32, fit: &mut Fit) {
+    fn probe_fan(&mut self, patch: &Patch, apex: Position, onto: u32, fit: &mut Fit) {
         let kept = || patch.ring.corners.iter().filter(|corner| !corner.touches(onto));
+        self.probe(apex, 1.0, fit);
+        for (corner, weights) in kept().flat_map(|corner| PROBES.map(|weights| (corner, weights))) {
+            self.probe(point_on(self.draft, apex, corner, weights), 1.0 - weights[0] - weights[1], fit);
+        }
+        if patch.is_closed() || patch.ring.corners.len() > MOST_CORNERS {
+            return;
+        }
+        // An open edge can cut across a hole or a notch anywhere along its length.
         for (corner, side) in kept().flat_map(|corner| [(corner, 0), (corner, 1)]) {
             if kept().all(|other| other.rim[1 - side] != corner.rim[side]) {
                 for share in (1..OPEN_EDGE_STEPS).map(|step| step as f32 / OPEN_EDGE_STEPS as f32) {

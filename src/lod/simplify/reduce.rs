@@ -4,24 +4,25 @@ use super::{draft::Draft, parts::Parts, sweep::Sweeper, tidy::tidy};
 use crate::geometry::{
     Aabb, LatticePoint, Mesh,
     adjacency::neighbours,
-    triangle::{area, length, sub},
+    triangle::{area, dot, length, normal, sub, unit},
 };
 use std::array::from_fn;
 
 // Limits and costs are squared distances, and so these shares of them are squared too.
 /// The number of vertices that are rated to set each pass's limit.
 const OFFERS: usize = 256;
+const POLISHING_OFFERS: usize = 64;
 /// The share of the triangles that a pass offers to save. Small steps come nearer to taking the cheapest first.
-const PACE: f32 = 0.6;
-const POLISHING_PACE: f32 = 0.3;
+const PACE: f32 = 0.5;
+const POLISHING_PACE: f32 = 0.4;
 const LEAST_PACE: f32 = 0.02;
 /// Offers fall through when a neighbour goes first, so the last passes invite more than they need.
 const OVERBOOKING: f32 = 1.3;
 /// Thorough work starts at this multiple of the final count, and brings the limit down to this share.
-const POLISH_FROM: f32 = 6.0;
+const POLISH_FROM: f32 = 4.5;
 const POLISH_GAIN: f32 = 0.3;
 /// Errors under these shares of the limit are not polished: between passes, and at the end.
-const SETTLED: f32 = 0.3;
+const SETTLED: f32 = 0.55;
 const FINAL_THOROUGH: f32 = 0.7;
 const FINAL_TOUCH: f32 = 1.5;
 const FINAL_PASSES: usize = 3;
@@ -77,9 +78,9 @@ pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduce
             limit *= POLISH_GAIN;
         }
         let (before, wanted) = (count, count - plan.triangles);
-        let mut offers = sweeper.offers(OFFERS);
+        let (asked, pace) = if sweeper.is_polishing() { (POLISHING_OFFERS, POLISHING_PACE) } else { (OFFERS, PACE) };
+        let mut offers = sweeper.offers(asked);
         parts.offers(&mut offers);
-        let pace = if sweeper.is_polishing() { POLISHING_PACE } else { PACE };
         // The dearest offers are never taken up at once: cheap edits may make room for more.
         let on_offer: f32 = offers.iter().map(|(_, saving)| saving).sum();
         let sought =
@@ -111,16 +112,24 @@ pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduce
 
 /// Adds samples to triangles that are not small beside the result's, where their vertices alone would miss errors.
 fn sample_large_triangles(draft: &mut Draft, goal: usize) {
+    /// As a share of the side of a square that has a resulting triangle's area.
+    const SPACING: f64 = 0.5;
+    /// The cosine of the fold at which an edge, like an open one, needs closer samples.
+    const SHARP: f64 = 0.8;
     const MOST_DIVISIONS: f64 = 5.0;
     let mesh = draft.input;
     let corners = |face: usize| mesh.corners(face).map(|p| p.map(f64::from));
     let total: f64 = (0..mesh.triangles.len()).map(|face| area(corners(face))).sum();
-    let spacing = 0.5 * (total / goal as f64).sqrt();
+    let normals: Vec<_> = (0..mesh.triangles.len()).map(|face| unit(normal(corners(face)))).collect();
+    let spacing = SPACING * (total / goal as f64).sqrt();
     for (face, (&vertices, across)) in (0..).zip(mesh.triangles.iter().zip(neighbours(&mesh.triangles))) {
         let points = vertices.map(|vertex| draft.position(vertex));
         let mut least = MOST_DIVISIONS;
         for edge in 0..3 {
             let (a, b) = (points[edge], points[(edge + 1) % 3]);
+            let is_sharp =
+                normals.get(across[edge] as usize).is_none_or(|&other| dot(normals[face as usize], other) < SHARP);
+            let spacing = if is_sharp { spacing / 3.0 } else { spacing };
             let divisions = (length(sub(a, b).map(f64::from)) / spacing).ceil().min(MOST_DIVISIONS);
             least = least.min(divisions);
             for step in (1..divisions as u32).filter(|_| face < across[edge]) {

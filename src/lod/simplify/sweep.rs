@@ -17,10 +17,8 @@ use crate::geometry::bvh::Bvh;
 /// The cost of a vertex that has no triangles left.
 const GONE: f32 = -1.0;
 
-/// The search for a neighbour ends at this share of the limit.
-const GOOD_ENOUGH: f32 = 0.5;
 /// Moving the merged vertex can divide a cost by about this much.
-const POLISHABLE: f32 = 6.0;
+const POLISHABLE: f32 = 4.0;
 
 /// What is remembered of a vertex between passes.
 struct Note {
@@ -112,7 +110,7 @@ impl<'a> Sweeper<'a> {
     /// Rates the vertex in hand. A cost within `limit` is good enough, and one over `dear` need not be exact.
     fn rate(&self, worker: &mut Worker, vertex: u32, limit: f32, dear: f32) -> Collapse {
         let Some(polisher) = &mut worker.polisher else {
-            return worker.collapser.rate(vertex, limit * GOOD_ENOUGH, dear);
+            return worker.collapser.rate(vertex, limit, dear);
         };
         let mut collapse = worker.collapser.rate(vertex, 0.0, dear * POLISHABLE);
         if collapse.cost <= dear * POLISHABLE && collapse.cost.is_finite() {
