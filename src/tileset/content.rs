@@ -11,16 +11,17 @@ use std::{
 
 use anyhow::{Context, Result};
 use nalgebra::{Matrix3, Vector3};
+use serde_json::Value;
 
 use super::{Content, Tile, Tileset, Transform, store, uri};
 use crate::{
     Warning,
     formats::{
         ReadOptions, Sink,
-        container::{self, Gltf, Piece},
+        container::{self, Columns, Gltf, Piece},
         source::gltf,
     },
-    geometry::{Image, Mesh, Model, Point, pack_normal, unpack_normal},
+    geometry::{Feature, Image, Mesh, Model, Point, pack_normal, unpack_normal},
 };
 
 /// Instancing can imply any number of triangles. A content that draws more than this is not expanded.
@@ -52,13 +53,22 @@ pub struct Decoded {
     pub left_out: Option<&'static str>,
 }
 
+/// How content is to be decoded.
+pub(super) struct Decoding<'a> {
+    pub placement: Transform,
+    pub options: &'a ReadOptions,
+    /// Make features of the rows of batch tables, whatever `options` say.
+    pub with_attributes: bool,
+    pub sink: &'a dyn Sink,
+}
+
 impl Tileset {
     pub fn summary(&self, content: &Content) -> Result<Summary> {
         let stored = self.store.stored(&content.uri)?;
         let mut summary = Summary { stored_bytes: stored.len() as u64, ..Summary::default() };
         for piece in container::pieces(&store::unpack(stored)?)? {
             match piece {
-                Piece::Model { gltf, placements, table_bytes } => {
+                Piece::Model { gltf, placements, table_bytes, .. } => {
                     let found = self.with_gltf(content, &gltf, &|_| {}, gltf::summary)?;
                     let add = |total: &mut u64, each: u64| {
                         *total = total.saturating_add(each.saturating_mul(placements.len() as u64));
@@ -92,33 +102,36 @@ impl Tileset {
         options: &ReadOptions,
         sink: &dyn Sink,
     ) -> Result<Decoded> {
-        let note = |uri: &str| self.store.file(uri).iter().for_each(|file| sink.depends_on(file));
+        self.decode_as(tile, content, &Decoding { placement: *placement, options, with_attributes: false, sink })
+    }
+
+    pub(super) fn decode_as(&self, tile: &Tile, content: &Content, how: &Decoding) -> Result<Decoded> {
+        let note = |uri: &str| self.store.file(uri).iter().for_each(|file| how.sink.depends_on(file));
         note(&content.uri);
         let bytes = self.store.read(&content.uri)?;
         let upright = to_z_up(self.documents[tile.document].up_axis).to_homogeneous();
         let (mut decoded, mut triangles) = (Decoded::default(), 0usize);
         for piece in container::pieces(&bytes)? {
             match piece {
-                Piece::Model { gltf, placements, .. } => {
-                    let held = Held { sink, batches: Mutex::default(), skips: OnceLock::new() };
-                    let read = |bytes: &[u8], name: &str, resolve: gltf::Resolve| {
-                        gltf::read_bytes(bytes, name, resolve, options, &held)
-                    };
-                    let declared = self.with_gltf(content, &gltf, &note, read)?;
-                    let mut batches = held.batches.into_inner().expect("nothing panics under this lock");
-                    decoded.left_out = decoded.left_out.or(held.skips.into_inner());
-                    let each: usize = batches.iter().map(|(_, model)| model.mesh.triangles.len()).sum();
+                Piece::Model { gltf, placements, batch_table, .. } => {
+                    let columns = if how.with_attributes { batch_table } else { Default::default() }.columns()?;
+                    let read =
+                        |bytes: &[u8], name: &str, resolve: gltf::Resolve| read(bytes, name, resolve, &columns, how);
+                    let (own, centre) = self.with_gltf(content, &gltf, &note, read)?;
+                    let each: usize = own.models.iter().map(|model| model.mesh.triangles.len()).sum();
                     triangles = triangles.saturating_add(each.saturating_mul(placements.len()));
+                    decoded.left_out = decoded.left_out.or(own.left_out);
                     if triangles > MAX_TRIANGLES {
                         decoded.left_out = Some("more than the limit of 20 million triangles");
                         continue;
                     }
-                    let centred = upright.append_translation(&declared.rtc_centre.unwrap_or_default().into());
-                    let transforms: Vec<Transform> = placements.iter().map(|own| placement * own * centred).collect();
-                    batches.sort_by_key(|(ordinal, _)| *ordinal);
-                    decoded.models.extend(batches.into_iter().filter_map(|(_, model)| instantiate(model, &transforms)));
+                    let centred = upright.append_translation(&centre.into());
+                    let transforms: Vec<_> = placements.iter().map(|own| how.placement * own * centred).collect();
+                    decoded.models.extend(own.models.into_iter().filter_map(|model| instantiate(model, &transforms)));
                 }
-                Piece::Points(table) => decoded.points.extend(table.points()?.into_iter().map(|p| apply(placement, p))),
+                Piece::Points(table) => {
+                    decoded.points.extend(table.points()?.into_iter().map(|point| apply(&how.placement, point)));
+                }
                 Piece::Unknown => decoded.left_out = Some("content of a kind that an extension defines"),
             }
         }
@@ -173,6 +186,42 @@ impl Tileset {
     fn fetch(&self, uri: &str, note: &dyn Fn(&str)) -> Result<Vec<u8>> {
         note(uri);
         self.store.read(uri).with_context(|| format!("cannot read {}", uri::shown(uri)))
+    }
+}
+
+/// One glTF in its own frame, and its `CESIUM_RTC` centre.
+fn read(
+    bytes: &[u8],
+    name: &str,
+    resolve: gltf::Resolve,
+    columns: &Columns,
+    how: &Decoding,
+) -> Result<(Decoded, Point)> {
+    let held = Held { sink: how.sink, batches: Mutex::default(), skips: OnceLock::new() };
+    let options = ReadOptions { features: how.options.features || !columns.is_empty(), ..how.options.clone() };
+    let declared = gltf::read_bytes(bytes, name, resolve, &options, &held)?;
+    let mut batches = held.batches.into_inner().expect("nothing panics under this lock");
+    batches.sort_by_key(|(ordinal, _)| *ordinal);
+    let mut models: Vec<Model> = batches.into_iter().map(|(_, model)| model).collect();
+    models.iter_mut().flat_map(|model| &mut model.features).for_each(|feature| describe(feature, columns));
+    if columns.has_hierarchy {
+        how.sink.warn(Warning::new("attributes-skipped", "attributes in a batch table's hierarchy are left out"));
+    }
+    Ok((
+        Decoded { models, points: Vec::new(), left_out: held.skips.into_inner() },
+        declared.rtc_centre.unwrap_or_default(),
+    ))
+}
+
+/// Gives a feature its row. The glTF reader ends the id of each with `#` and its batch id.
+fn describe(feature: &mut Feature, columns: &Columns) {
+    if let Some(batch_id) = feature.id.rsplit_once('#').and_then(|(_, number)| number.parse::<u32>().ok()) {
+        let mut row = columns.row(batch_id as usize);
+        if let Some(id) = row.get("id").and_then(Value::as_str) {
+            feature.id = id.into();
+            row.shift_remove("id");
+        }
+        feature.attributes = Value::from(row).to_string().into();
     }
 }
 

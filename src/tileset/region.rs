@@ -124,3 +124,25 @@ fn from_extents(origin: Vector3<f64>, axes: [Vector3<f64>; 3], extents: [[f64; 2
     let half_axes = std::array::from_fn(|i| axes[i] * ((extents[i][1] - extents[i][0]) / 2.0));
     OrientedBox { centre: origin + offset, half_axes }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn distances_and_boxes_are_those_of_cesium() {
+        // The region; the camera; then the distance and the bounding radius that CesiumJS 1.148 gives.
+        for (numbers, camera, distance, radius) in [
+            ([0.1, 0.9, 0.101, 0.901, 0.0, 50.0], [0.1005, 0.9005, 400.0], 350.0, 3755.966),
+            ([0.1, 0.9, 0.101, 0.901, 0.0, 50.0], [0.102, 0.8995, 20.0], 5094.141, 3755.966),
+            ([-0.3, -0.8, 0.1, -0.5, -10.0, 900.0], [-0.5, -0.3, 5000.0], 1_684_235.916, 1_483_362.559),
+            ([3.0, -0.2, -3.0, 0.3, 0.0, 100.0], [2.9, 0.4, 50.0], 887_662.653, 1_813_776.922),
+            ([-2.0, 0.2, 2.0, 1.0, 0.0, 1000.0], [3.0, 0.0, 1e6], 7_151_528.605, 7_929_265.480),
+            ([0.1, 0.5, 0.6, 0.9, 0.0, 10.0], [0.3, 0.4, 0.0], 630_173.975, 1_907_158.354),
+        ] {
+            let region = Region::new(numbers);
+            let found = [region.distance(ellipsoid::to_ecef(camera)), region.fitted_box.radius()];
+            assert!((found[0] - distance).abs().max((found[1] - radius).abs()) < 0.002, "{numbers:?}: {found:?}");
+        }
+    }
+}

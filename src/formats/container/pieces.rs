@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nalgebra::Matrix4;
 use serde_json::Value;
 
-use super::{FeatureTable, instances};
+use super::{BatchTable, FeatureTable, instances};
 
 const MAX_NESTING: u32 = 16;
 
@@ -35,6 +35,8 @@ pub enum Piece<'a> {
         placements: Vec<Matrix4<f64>>,
         /// What a client holds of the tables.
         table_bytes: u64,
+        /// Empty but for a b3dm.
+        batch_table: BatchTable<'a>,
     },
     Points(FeatureTable<'a>),
     /// Content that may well be valid, but is not read here.
@@ -104,7 +106,12 @@ pub fn pieces(bytes: &[u8]) -> Result<Vec<Piece<'_>>> {
 }
 
 fn gather<'a>(bytes: &'a [u8], nesting: u32, found: &mut Vec<Piece<'a>>) -> Result<()> {
-    let bare = Piece::Model { gltf: Gltf::Embedded(bytes), placements: vec![Matrix4::identity()], table_bytes: 0 };
+    let bare = Piece::Model {
+        gltf: Gltf::Embedded(bytes),
+        placements: vec![Matrix4::identity()],
+        table_bytes: 0,
+        batch_table: BatchTable::default(),
+    };
     match identify(bytes, bytes.len() as u64)? {
         Kind::Json if is_geojson(bytes) => found.push(Piece::Unknown),
         Kind::Glb | Kind::Json => found.push(bare),
@@ -155,7 +162,10 @@ fn with_tables(bytes: &[u8], kind: Kind) -> Result<Piece<'_>> {
     let Layout { header, sections } = Layout::of(bytes, kind)?;
     let (json, rest) = bytes[header..].split_at(sections[0]);
     let (binary, rest) = rest.split_at(sections[1]);
-    let body = &rest[sections[2] + sections[3]..];
+    let (batch_json, rest) = rest.split_at(sections[2]);
+    let (batch_binary, body) = rest.split_at(sections[3]);
+    let batch_table =
+        if kind == Kind::B3dm { BatchTable { json: batch_json, binary: batch_binary } } else { BatchTable::default() };
     let table = FeatureTable::parse(json, binary)?;
     let (gltf, placements) = match kind {
         Kind::Pnts => return Ok(Piece::Points(table)),
@@ -166,7 +176,7 @@ fn with_tables(bytes: &[u8], kind: Kind) -> Result<Piece<'_>> {
         Kind::I3dm => (Gltf::Embedded(body), instances::placements(&table)?),
         _ => (Gltf::Embedded(body), vec![Matrix4::new_translation(&table.centre()?)]),
     };
-    Ok(Piece::Model { gltf, placements, table_bytes: (sections[1] + sections[3]) as u64 })
+    Ok(Piece::Model { gltf, placements, table_bytes: (sections[1] + sections[3]) as u64, batch_table })
 }
 
 #[cfg(test)]

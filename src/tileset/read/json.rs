@@ -201,11 +201,10 @@ pub fn is_object(bytes: &[u8]) -> bool {
 
 /// `None` for JSON that is content.
 pub fn parse(bytes: &[u8], context: Context) -> Result<Option<Parsed>> {
-    let text = String::from_utf8_lossy(without_mark(bytes));
-    let json: DocumentJson = serde_json::from_str(&text).map_err(|error| match error.to_string() {
-        message if message.starts_with("recursion") => anyhow!("tiles nest deeper than the limit of 62 in one file"),
-        message => anyhow!("it is not a tileset in UTF-8 JSON: {message}"),
-    })?;
+    let bytes = without_mark(bytes);
+    // The strict conversion is many times the faster.
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let json: DocumentJson = serde_json::from_str(&text).map_err(|error| refusal(&error, &text))?;
     let Some(root) = json.root else {
         return if json.nodes.is_some() { Ok(None) } else { bail!("it is not a tileset: it has no \"root\"") };
     };
@@ -234,6 +233,15 @@ pub fn parse(bytes: &[u8], context: Context) -> Result<Option<Parsed>> {
     let (mut tiles, mut links) = (0, Vec::new());
     root.tally(&mut tiles, &mut links);
     Ok(Some(Parsed { document, root, tiles, links }))
+}
+
+fn refusal(error: &serde_json::Error, text: &str) -> anyhow::Error {
+    if error.to_string().starts_with("recursion") {
+        return anyhow!("tiles nest deeper than the limit of 62 in one file");
+    }
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let [start, end] = [error.column().saturating_sub(24), error.column() + 12].map(|at| line.floor_char_boundary(at));
+    anyhow!("it is not a tileset in UTF-8 JSON: {error}, near {:?}", line[start..end].trim())
 }
 
 fn checked_error(error: Option<f64>, name: &str, node: &mut Node) -> Option<f64> {

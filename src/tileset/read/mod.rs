@@ -94,7 +94,8 @@ impl Tileset {
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         let location = location.as_ref();
         let (store, entry) = Store::open(location)?;
-        read(store, &entry).with_context(|| format!("cannot read {}", Self::name(location)))
+        let file = if location.is_dir() { &location.join(&entry) } else { location };
+        read(store, &entry).with_context(|| format!("cannot read {}", Self::name(file)))
     }
 
     /// A location for messages. A URL loses its query and its user, which may be secrets.
@@ -183,6 +184,8 @@ fn read(store: Store, entry: &str) -> Result<Tileset> {
     let documents = files.documents.iter().map(|parsed| parsed.document.clone()).collect();
     let mut tileset = Tileset { tiles: Vec::with_capacity(count), documents, faults: Vec::new(), store };
     files.expand(&mut tileset, &files.documents[0].root, None, &mut vec![0])?;
+    // Freeing a large tree takes as long as a tenth of its check, so it is done meanwhile.
+    rayon::spawn(move || drop(files));
     Ok(tileset)
 }
 

@@ -161,3 +161,40 @@ fn body(response: Response<Body>, wanted: u64) -> Result<(Vec<u8>, u64), Failure
     let received = within_limit(bytes.len() as u64).map_err(Failure::Final)?;
     Ok((bytes, size.unwrap_or(received)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{io::Write, net::TcpListener};
+
+    use super::*;
+
+    /// A server that sends `answer` and then nothing, and keeps each connection open.
+    fn stalling(answer: &'static str) -> (Server, Arc<AtomicU32>) {
+        let (listener, connections) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicU32::new(0)));
+        let (url, counted) = (format!("http://{}/", listener.local_addr().unwrap()), connections.clone());
+        std::thread::spawn(move || {
+            let accept = |mut stream: std::net::TcpStream| {
+                counted.fetch_add(1, Ordering::Relaxed);
+                stream.write_all(answer.as_bytes()).ok();
+                stream
+            };
+            listener.incoming().flatten().map(accept).collect::<Vec<_>>()
+        });
+        (Server::with_patience(&url, "tileset.json", Duration::from_millis(200)).unwrap().0, connections)
+    }
+
+    #[test]
+    fn silence_times_out_and_a_dead_server_is_left_alone() {
+        let (server, connections) = stalling("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\npart");
+        server.failures_in_a_row.store(MAX_FAILURES_IN_A_ROW - 1, Ordering::Relaxed);
+        assert!(server.start("a", u64::MAX).unwrap_err().to_string().contains("in 3 attempts"));
+        assert!(server.start("b", u64::MAX).unwrap_err().to_string().contains("stopped answering"));
+        assert!(connections.load(Ordering::Relaxed) <= ATTEMPTS);
+    }
+
+    #[test]
+    fn a_huge_file_is_refused_by_its_header() {
+        let (server, _) = stalling("HTTP/1.1 200 OK\r\nContent-Length: 9000000000\r\n\r\n");
+        assert!(server.start("a", u64::MAX).unwrap_err().to_string().contains("limit of 1 GiB"));
+    }
+}

@@ -4,32 +4,36 @@
 //! Only the most recently used surfaces stay in memory; the others are decoded again when needed.
 //! Lengths are in metres. No result depends on the threads or on the memory.
 
+mod beneath;
 mod cache;
 mod fit;
 mod look;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use self::look::Look;
+use self::{beneath::Source, look::Look};
 pub use self::{
     cache::SurfaceCache,
     fit::{Fit, Frame},
     look::Detail,
 };
-use super::{ROOT, Refine, TileId, Tileset, errors};
+use super::{Content, ROOT, Refine, Tile, TileId, Tileset, content::Decoded, errors};
 use crate::{
     Memory,
-    deviation::{self, Deviation, Method, Metric, Node, Settings, SourceTree, Surface},
+    deviation::{self, Deviation, Margins, Method, Metric, Node, Settings, Surface},
     formats::ReadOptions,
     geometry::{Aabb, Mesh},
 };
 
 /// Distances below this share of a tile's size are rounding in single-precision content.
 pub const NOISE_SHARE: f64 = 2e-7;
+
+/// A tile is measured with the margins of this many levels beneath it. Keeping all would take memory without bound.
+const LEVELS_WITH_MARGINS: u32 = 3;
 
 /// A tile that is ready to be measured.
 pub struct Subject<'a> {
@@ -52,7 +56,7 @@ pub struct Plan<'a> {
     pub trusts_recorded_detail: bool,
     /// Advanced by one for each tile.
     pub progress: &'a ProgressBar,
-    /// Measures a tile as often, and as tightly, as the caller needs.
+    /// Measures a tile as often, and as tightly, as the caller needs. Returns the last result.
     pub measure: &'a (dyn Fn(&Subject) -> Result<Deviation> + Sync),
 }
 
@@ -126,6 +130,7 @@ pub fn run(tileset: &Tileset, plan: &Plan) -> Result<Survey> {
         passes: errors::pass_through_tiles(tileset),
         // A thread seldom looks back further than this, so more would only be idle.
         surfaces: SurfaceCache::new((plan.memory.bytes() / 4).min((128 << 20) * rayon::current_num_threads() as u64)),
+        margins: tileset.tiles.iter().map(|_| Mutex::default()).collect(),
         examined: tileset.tiles.iter().map(|_| OnceLock::new()).collect(),
     };
     plan.memory.install(|| {
@@ -137,12 +142,16 @@ pub fn run(tileset: &Tileset, plan: &Plan) -> Result<Survey> {
     Ok(Survey { tiles, fits: gauges.finish(), frame })
 }
 
+fn decode(tileset: &Tileset, tile: &Tile, content: &Content, frame: &Frame, geometry_only: bool) -> Result<Decoded> {
+    let options = &ReadOptions { geometry_only, ..ReadOptions::default() };
+    tileset.decode(tile, content, &frame.placement(tileset, tile), options, &look::ImageSizes)
+}
+
 /// A tile's triangles in `frame`, without their attributes.
 pub fn geometry(tileset: &Tileset, id: TileId, frame: &Frame) -> Result<Mesh> {
     let (tile, mut whole) = (&tileset.tiles[id], Mesh::default());
-    let options = ReadOptions { geometry_only: true, ..ReadOptions::default() };
     for content in &tile.contents {
-        let decoded = tileset.decode(tile, content, &frame.placement(tileset, tile), &options, &look::ImageSizes)?;
+        let decoded = decode(tileset, tile, content, frame, true)?;
         decoded.models.into_iter().for_each(|model| join(&mut whole, model.mesh));
     }
     Ok(whole)
@@ -164,6 +173,7 @@ struct Walk<'a> {
     passes: Vec<bool>,
     surfaces: SurfaceCache<TileId>,
     examined: Vec<OnceLock<Examined>>,
+    margins: Vec<Mutex<Option<Margins>>>,
 }
 
 /// A tile's own content, decoded.
@@ -190,16 +200,27 @@ impl Walk<'_> {
         // Decoding after the children, and not beside them, keeps one tile in hand on each thread.
         self.tileset.tiles[id].children.par_iter().for_each(|&child| self.visit(child));
         self.examined[id].set(self.examine(id)).ok();
+        self.release_margins(id, LEVELS_WITH_MARGINS);
         self.plan.progress.inc(1);
+    }
+
+    fn margins(&self, id: TileId) -> MutexGuard<'_, Option<Margins>> {
+        self.margins[id].lock().expect("nothing panics under this lock")
+    }
+
+    /// Forgets the margins that lie `levels` beneath a tile.
+    fn release_margins(&self, id: TileId, levels: u32) {
+        match levels {
+            0 => *self.margins(id) = None,
+            _ => self.tileset.tiles[id].children.iter().for_each(|&child| self.release_margins(child, levels - 1)),
+        }
     }
 
     fn decode(&self, id: TileId) -> Drawn {
         let (tile, mut drawn) = (&self.tileset.tiles[id], Drawn::default());
-        let geometry_only = self.plan.trusts_recorded_detail;
-        let options = ReadOptions { geometry_only, ..ReadOptions::default() };
-        let (placement, mut models) = (self.frame.placement(self.tileset, tile), Vec::new());
+        let (geometry_only, mut models) = (self.plan.trusts_recorded_detail, Vec::new());
         for (index, content) in tile.contents.iter().enumerate().filter(|_| !self.lost[id]) {
-            match self.tileset.decode(tile, content, &placement, &options, &look::ImageSizes) {
+            match decode(self.tileset, tile, content, self.frame, geometry_only) {
                 Ok(decoded) => {
                     let vertices = decoded.models.iter().map(|model| &model.mesh.positions[..]);
                     let points: Vec<_> = vertices.chain([&decoded.points[..]]).collect();
@@ -251,7 +272,11 @@ impl Walk<'_> {
         let metric = if self.stays(id) || surface.triangles() == 0 { Metric::TwoSided } else { self.plan.metric };
         let source = Source { walk: self, measured: id, own: Node::leaf(surface) };
         let roots = source.children(id, &source.own);
-        let measure = |settings: &Settings| deviation::measure(surface, &source, &roots, settings);
+        let measure = |settings: &Settings| {
+            let (deviation, margins) = deviation::measure_tile(surface, &source, &roots, settings)?;
+            *self.margins(id) = Some(margins);
+            Ok(deviation)
+        };
         let settings = Settings::tile(self.plan.method, metric, bounds.diagonal() * NOISE_SHARE);
         match (self.plan.measure)(&Subject { id, metric, settings, detail, measure: &measure }) {
             Ok(deviation) => Outcome::Measured { deviation: Box::new(deviation), metric },
@@ -271,52 +296,5 @@ impl Beneath {
             gap: self.gap.or(other.gap),
             is_seen_whole: self.is_seen_whole && other.is_seen_whole,
         }
-    }
-}
-
-/// The tiles beneath one, as the distance engine sees them.
-///
-/// Node `2 * id` is a tile with all beneath it. Node `2 * id + 1` is its own content, where that is full detail.
-struct Source<'a> {
-    walk: &'a Walk<'a>,
-    measured: TileId,
-    own: Node,
-}
-
-impl Source<'_> {
-    fn children(&self, id: TileId, own: &Node) -> Vec<usize> {
-        let walk = self.walk;
-        let below =
-            walk.tileset.tiles[id].children.iter().filter(|&&child| !walk.examined(child).beneath.bounds.is_empty());
-        let content = (walk.stays(id) && !own.bounds.is_empty()).then_some(2 * id + 1);
-        // A leaf needs no node to group its one content.
-        content
-            .into_iter()
-            .chain(below.map(|&child| 2 * child + usize::from(!walk.has_content_beneath[child])))
-            .collect()
-    }
-}
-
-impl SourceTree for Source<'_> {
-    fn node(&self, node: usize) -> Node {
-        let id = node / 2;
-        if id == self.measured {
-            return self.own.clone();
-        }
-        let Examined { own, beneath, outcome, .. } = self.walk.examined(id);
-        if node % 2 == 1 {
-            return own.clone();
-        }
-        let can_stand_in = self.walk.plan.method == Method::Certified && !self.walk.stays(id) && !own.bounds.is_empty();
-        let certificate = match outcome {
-            Outcome::Measured { deviation, .. } if can_stand_in => Some(deviation.certificate()),
-            _ => None,
-        };
-        Node { bounds: beneath.bounds, area: beneath.area, children: self.children(id, own), certificate }
-    }
-
-    fn surface(&self, node: usize) -> Result<Arc<Surface>> {
-        let (walk, id) = (self.walk, node / 2);
-        walk.surfaces.get_or_make(id, || Ok(Surface::new(&geometry(walk.tileset, id, walk.frame)?)))
     }
 }
