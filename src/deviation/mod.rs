@@ -64,6 +64,8 @@ pub enum Tight {
     Both,
     /// That of this metric's deviation. A direction that does not set it is proven under the same bound if it can be.
     Only(Metric),
+    /// That of `from_source`. What is drawn is itself part of the source, so `to_source` is 0 and is not measured.
+    Missing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,9 +131,10 @@ fn run(
     // Both leave room for the rounding that is added afterwards. A limit near the rounding itself could never be met.
     let floor = (0.98 * settings.floor).max(512.0 * rounding).max(1e-30);
     let start = Bound::new(0.98 * settings.tolerance, floor, extent.centre());
+    let strays = settings.tight != Tight::Missing;
     let samples = if drawn.triangles() == 0 { 0 } else { settings.samples };
     let (to_samples, from_samples) = rayon::join(
-        || statistics::to_source(drawn, &source, samples),
+        || statistics::to_source(drawn, &source, if strays { samples } else { 0 }),
         || statistics::from_source(drawn, &source, samples),
     );
     let (to_samples, from_samples) = (to_samples?, from_samples?);
@@ -140,7 +143,7 @@ fn run(
         Method::Certified => certify(drawn, &source, settings, start, [&to_samples, &from_samples], &ledgers)?,
         Method::Sampled => {
             let (to, from) = rayon::join(
-                || sampled::to_source(drawn, &source),
+                || if strays { sampled::to_source(drawn, &source) } else { Ok(start) },
                 || sampled::from_source(drawn, &source, settings.cap_by_part),
             );
             (to?, from?)
@@ -174,6 +177,7 @@ fn certify(
             let (to, from) = rayon::join(|| prove_to(to), || prove_from(from));
             Ok((to?, from?))
         }
+        Tight::Missing => Ok((to, prove_from(from)?)),
         // What is missing is nearly always the larger, so it goes first.
         Tight::Only(Metric::TwoSided) => {
             let from = prove_from(from.knowing(to.known))?;

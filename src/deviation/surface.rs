@@ -12,6 +12,8 @@ use crate::geometry::{
 
 /// Triangles to each entry of the running area.
 const AREA_BLOCK: usize = 32;
+/// About how many triangles a region selects, at least. Enough regions to select them all are not worth searching for.
+const TRIANGLES_TO_A_REGION: usize = 12;
 
 /// A mesh's geometry alone. It need not be welded, manifold or free of degenerate triangles.
 ///
@@ -113,21 +115,18 @@ impl Surface {
         (slot, triangle::point_at(self.corners(slot), [1.0 - v - w, v, w]))
     }
 
-    /// The slots of the triangles whose boxes meet any of `regions`, in order.
+    /// Slots, in order, that include those of all triangles that meet any of `regions`.
     pub(super) fn slots_in(&self, regions: impl Iterator<Item = Aabb>) -> Vec<u32> {
+        let mut regions: Vec<Aabb> = regions.filter(|region| region.intersects(&self.bounds())).collect();
+        if regions.len() * TRIANGLES_TO_A_REGION > self.triangles() {
+            regions = vec![regions.into_iter().fold(Aabb::EMPTY, Aabb::union)];
+        }
+        if regions.iter().any(|region| region.encloses(&self.bounds())) {
+            return (0..self.triangles() as u32).collect();
+        }
         let mut chosen = vec![0u64; self.triangles().div_ceil(64)];
-        for region in regions.filter(|region| region.intersects(&self.bounds())) {
-            if region.encloses(&self.bounds()) {
-                return (0..self.triangles() as u32).collect();
-            }
-            self.bvh.runs_in(&region, |run| {
-                for slot in run {
-                    let (word, bit) = (&mut chosen[slot as usize / 64], slot % 64);
-                    if *word >> bit & 1 == 0 {
-                        *word |= u64::from(triangle::bounds(self.corners(slot)).intersects(&region)) << bit;
-                    }
-                }
-            });
+        for region in &regions {
+            self.bvh.slots_near(region, |slot| chosen[slot as usize / 64] |= 1 << (slot % 64));
         }
         (0..).step_by(64).zip(chosen).flat_map(|(first, word)| bits(word).map(move |bit| first + bit as u32)).collect()
     }

@@ -384,6 +384,16 @@ fn a_long_list_of_pieces_agrees_with_the_whole() {
 }
 
 #[test]
+fn pieces_that_all_overlap_are_not_told_apart_for_ever() {
+    let random = &mut Rng::with_seed(11);
+    let source = field(12, 0.4, random, |_, _| 0.0);
+    let every = |first: u32| source.select(&Vec::from_iter((first..source.triangles.len() as u32).step_by(19)));
+    let pieces: Vec<Arc<Surface>> = (0..19).map(|first| Arc::new(Surface::new(&every(first)))).collect();
+    let drawn = Surface::new(&field(2, 0.4, random, |_, _| 0.0));
+    assert!(measure(&drawn, &pieces, &Vec::from_iter(0..19), &whole()).unwrap().upper(Metric::TwoSided) <= FLOOR);
+}
+
+#[test]
 fn threads_and_vector_instructions_change_no_bit() {
     let run = |threads: usize, level: fearless_simd::Level| {
         let pool =

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::{
     Surface,
-    bound::{Bound, likeliest},
+    bound::{Bound, LIKELIEST, likeliest},
     margins::{Direction, Ledger},
     overlay::{Estimate, Overlay},
     source::{Source, around},
@@ -23,8 +23,10 @@ use crate::geometry::{
     triangle::{self, Triangle, point_at},
 };
 
-/// Nodes loaded at once, unless that many are near one small triangle.
+/// Nodes gathered from at once, unless more are near one spot.
 const BATCH: usize = 12;
+/// Nodes that triangles are shared out among at once.
+const WIDEST: usize = 64;
 /// With this many triangles to a node, using the node's own surface costs less than gathering from it.
 const MANY: usize = 512;
 
@@ -37,12 +39,10 @@ pub(super) fn prove(drawn: &Surface, source: &Source, ledger: &Ledger, bound: Bo
     let mut level = vec![source.root()];
     let near = proof.near(&mut level, &[Aabb::EVERYWHERE], f64::INFINITY)?;
     let (count, item) = (drawn.triangles(), |slot: usize| (drawn.corners(slot as u32), slot as u32));
-    let left = if near.len() <= BATCH {
-        proof.try_each_node(count, &item, &near, &level)?
-    } else {
-        (0..count).map(item).collect()
-    };
-    proof.settle(left, &level, near.len() <= BATCH)?;
+    let are_tried = near.len() <= WIDEST;
+    let left =
+        if are_tried { proof.try_each_node(count, &item, &near, &level)? } else { (0..count).map(item).collect() };
+    proof.settle(left, &level, are_tried)?;
     Ok(proof.bound)
 }
 
@@ -58,21 +58,24 @@ impl Proof<'_> {
     /// `are_tried` says that they have already failed against those nodes one by one.
     fn settle(&mut self, mut items: Vec<Item>, level: &[usize], mut are_tried: bool) -> Result<()> {
         let mut level = level.to_vec();
+        // Any part of the source will do for a proof, so a wide limit is not searched until a short reach has failed.
+        let (mut reach, mut is_short) = (0.0, false);
         while !items.is_empty() {
-            let reach = 2.0 * self.bound.limit();
+            let (limit, size) = (self.bound.limit(), mean_size(&items));
+            reach = f64::max(if is_short { 4.0 * reach } else { reach }, size / 2.0).clamp(limit / 256.0, 2.0 * limit);
             let regions: Vec<Aabb> = items.iter().map(|item| around(triangle::bounds(item.0), reach)).collect();
             let before = level.len();
-            let near = self.near(&mut level, &regions, self.bound.limit())?;
+            let near = self.near(&mut level, &regions, limit)?;
             are_tried &= level.len() == before;
-            if near.len() > BATCH
-                && let Some(halves) = halve(&items, reach)
-            {
-                return halves.into_iter().try_for_each(|half| self.settle(half, &level, are_tried));
-            }
-            if !are_tried && !near.is_empty() && items.len() >= MANY * near.len() {
+            let is_worth_trying =
+                items.len() >= MANY * near.len() || (items.len() > LIKELIEST && is_small(size, limit));
+            if !are_tried && is_worth_trying && (1..=WIDEST).contains(&near.len()) {
                 items = self.try_each_node(items.len(), &|index| items[index], &near, &level)?;
-                are_tried = true;
+                (are_tried, is_short) = (true, false);
                 continue;
+            }
+            if near.len() > BATCH && self.is_spread(&regions, reach, &near) {
+                return halve(&items).into_iter().try_for_each(|half| self.settle(half, &level, are_tried));
             }
             let are_leaves = near.iter().all(|&node| self.source.is_leaf(node));
             let left = match self.gather(&near, &regions)? {
@@ -80,21 +83,26 @@ impl Proof<'_> {
                     let overlay = Overlay { target_margins: &margins, ..Overlay::on(&target) };
                     let estimates = overlay.estimate(items.len(), &|index| items[index].0);
                     if are_leaves {
-                        self.search(&items, &estimates, &target, reach)?
+                        self.search(
+                            &items,
+                            &estimates,
+                            &target,
+                            if self.is_whole(&near) { f64::INFINITY } else { reach },
+                        )?
                     } else {
-                        self.vouch(&items, &estimates, &overlay)?
+                        self.vouch(&items, &estimates, &target, &margins)?
                     }
                 }
                 None if are_leaves => {
                     self.bound.raise(self.source.find(items[0].0[0])?);
-                    continue;
+                    (0..items.len()).collect()
                 }
                 None => (0..items.len()).collect(),
             };
             items = left.into_iter().map(|index| items[index]).collect();
             level.retain(|&node| self.source.is_leaf(node) || !near.contains(&node));
             level.extend(near.iter().flat_map(|&node| &self.source[node].children));
-            are_tried &= are_leaves;
+            (are_tried, is_short) = (are_tried && are_leaves, are_leaves);
         }
         Ok(())
     }
@@ -105,9 +113,10 @@ impl Proof<'_> {
         let (mut pending, mut near) = (std::mem::take(level), Vec::new());
         while let Some(node) = pending.pop() {
             let bounds = &self.source[node].bounds;
-            // Once there are too many the triangles will be halved, and the rest can wait for that.
-            let can_wait = near.len() > BATCH && regions.len() > 1;
-            if can_wait || !whole.intersects(bounds) || !regions.iter().any(|region| region.intersects(bounds)) {
+            // With this many the triangles are about to be halved, and a finer test would be wasted.
+            let is_near = whole.intersects(bounds)
+                && (near.len() > WIDEST || regions.iter().any(|region| region.intersects(bounds)));
+            if !is_near {
                 level.push(node);
             } else if self.source.is_leaf(node) || self.source.is_useful(node, Direction::ToSource, limit)? {
                 level.push(node);
@@ -131,9 +140,8 @@ impl Proof<'_> {
         let boxes: Vec<Aabb> = near.iter().map(|&node| self.source[node].bounds).collect();
         (0..count).for_each(|index| shares[deepest_in(&boxes, item(index).0)].push(index));
         let estimate = |(&node, share): (&usize, &Vec<usize>)| {
-            let surface = self.source.surface(node)?;
-            let target_margins = &self.source.margins(node, &surface, Direction::ToSource)?;
-            Ok(Overlay { target_margins, ..Overlay::on(&surface) }.estimate(share.len(), &|place| item(share[place]).0))
+            let (surface, target_margins) = &self.load(node)?;
+            Ok(Overlay { target_margins, ..Overlay::on(surface) }.estimate(share.len(), &|place| item(share[place]).0))
         };
         let by_node = near.par_iter().zip(&shares).filter(|(_, share)| !share.is_empty()).map(estimate);
         let mut estimates = vec![Estimate::UNKNOWN; count];
@@ -148,7 +156,43 @@ impl Proof<'_> {
         first.sort_unstable();
         self.settle(first.iter().map(|&index| item(index)).collect(), level, true)?;
         first.iter().for_each(|&index| estimates[index].upper = 0.0);
-        Ok(self.sift(&estimates, |index| item(index).1).into_iter().map(item).collect())
+        let mut is_left = vec![false; count];
+        self.sift(&estimates, |index| item(index).1).into_iter().for_each(|index| is_left[index] = true);
+        // Walks fail at the node's border, unless the limit is wide. Then they spare a wide gathering.
+        for (&node, share) in near.iter().zip(&shares) {
+            let is_worth_a_walk =
+                |&index: &usize| is_left[index] && is_small(mean_size(&[item(index)]), self.bound.limit());
+            let chosen: Vec<usize> = share.iter().copied().filter(is_worth_a_walk).collect();
+            if !chosen.is_empty() {
+                let (items, own): (Vec<Item>, Vec<Estimate>) =
+                    chosen.iter().map(|&index| (item(index), estimates[index])).unzip();
+                let (surface, margins) = self.load(node)?;
+                chosen.iter().for_each(|&index| is_left[index] = false);
+                self.vouch(&items, &own, &surface, &margins)?
+                    .into_iter()
+                    .for_each(|place| is_left[chosen[place]] = true);
+            }
+        }
+        Ok((0..count).filter(|&index| is_left[index]).map(item).collect())
+    }
+
+    /// Whether dividing the items in these regions would bring them near fewer nodes.
+    fn is_spread(&self, regions: &[Aabb], reach: f64, near: &[usize]) -> bool {
+        let mut sizes: Vec<f64> = near.iter().map(|&node| self.source[node].bounds.longest_side()).collect();
+        let median = *sizes.select_nth_unstable_by(near.len() / 2, f64::total_cmp).1;
+        regions.iter().copied().fold(Aabb::EMPTY, Aabb::union).longest_side() > f64::max(6.0 * reach, median / 2.0)
+    }
+
+    /// Whether one node is all there is, so that nothing need be gathered.
+    fn is_whole(&self, nodes: &[usize]) -> bool {
+        nodes.len() == 1 && self.source[self.source.root()].children == nodes
+    }
+
+    /// A node's surface and margins.
+    fn load(&self, node: usize) -> Result<(Arc<Surface>, Vec<f32>)> {
+        let surface = self.source.surface(node)?;
+        let margins = self.source.margins(node, &surface, Direction::ToSource)?;
+        Ok((surface, margins))
     }
 
     /// Settles the estimates that are within the limit, and returns the indices of the others.
@@ -161,18 +205,11 @@ impl Proof<'_> {
 
     /// A surface with all the triangles of `nodes` that meet `regions`, if there are any, and their margins.
     fn gather(&self, nodes: &[usize], regions: &[Aabb]) -> Result<Option<(Arc<Surface>, Vec<f32>)>> {
-        let load = |node: usize| -> Result<_> {
-            let surface = self.source.surface(node)?;
-            let margins = self.source.margins(node, &surface, Direction::ToSource)?;
-            Ok((surface, margins))
-        };
-        if let &[node] = nodes
-            && self.source[self.source.root()].children == nodes
-        {
-            return load(node).map(Some);
+        if self.is_whole(nodes) {
+            return self.load(nodes[0]).map(Some);
         }
         let select = |&node: &usize| {
-            let (surface, margins) = load(node)?;
+            let (surface, margins) = self.load(node)?;
             let slots = surface.slots_in(regions.iter().copied());
             let margins: Vec<f32> =
                 slots.iter().map(|&slot| margins.get(slot as usize).copied().unwrap_or(0.0)).collect();
@@ -189,14 +226,19 @@ impl Proof<'_> {
         Ok((!margins.is_empty()).then(|| (Arc::new(bvh.into()), margins)))
     }
 
-    /// Settles what it can against the surfaces of certified nodes, and returns the rest.
-    fn vouch(&mut self, items: &[Item], estimates: &[Estimate], overlay: &Overlay) -> Result<Vec<usize>> {
-        let margin = |slot: u32| f64::from(overlay.target_margins[slot as usize]);
-        let typical = overlay.target_margins.iter().map(|&margin| f64::from(margin)).sum::<f64>()
-            / overlay.target_margins.len() as f64;
+    /// Settles what it can against `target` without raising the bound, and returns the rest.
+    fn vouch(
+        &mut self,
+        items: &[Item],
+        estimates: &[Estimate],
+        target: &Surface,
+        margins: &[f32],
+    ) -> Result<Vec<usize>> {
+        let margin = |slot: u32| margins.get(slot as usize).map_or(0.0, |&margin| margin.into());
+        let typical = margins.iter().map(|&margin| f64::from(margin)).sum::<f64>() / target.triangles() as f64;
         let (doubtful, ledger) = (self.sift(estimates, |index| items[index].1), self.ledger);
         self.bound.share(&doubtful, |indices, bound| {
-            let mut walk = Walk::new(overlay.target);
+            let mut walk = Walk::new(target);
             let mut is_settled = |index: usize| {
                 // The walk knows nothing of margins, so those of the triangles that it picks are checked afterwards.
                 let expected = 1.1 * estimates[index].hint().map_or(typical, margin).max(typical);
@@ -259,16 +301,24 @@ fn deepest_in(boxes: &[Aabb], triangle: Triangle) -> usize {
     ranked.reduce(|best, next| if next.1 < best.1 { next } else { best }).map_or(0, |(index, _)| index)
 }
 
-/// Two lists that each reach fewer nodes, unless there is only one triangle, no longer than `reach`.
-fn halve(items: &[Item], reach: f64) -> Option<[Vec<Item>; 2]> {
+fn mean_size(items: &[Item]) -> f64 {
+    items.iter().map(|item| triangle::longest_side_squared(item.0).sqrt()).sum::<f64>() / items.len() as f64
+}
+
+fn is_small(size: f64, limit: f64) -> bool {
+    size < 4.0 * limit
+}
+
+/// Divides a list, or a single triangle.
+fn halve(items: &[Item]) -> [Vec<Item>; 2] {
     let &[(mut corners, slot)] = items else {
         let (first, second) = items.split_at(items.len() / 2);
-        return Some([first.to_vec(), second.to_vec()]);
+        return [first.to_vec(), second.to_vec()];
     };
     let longest = triangle::longest_side_squared(corners);
     while triangle::distance_squared(corners[0], corners[1]) < longest {
         corners.rotate_left(1);
     }
     let ([a, b, c], middle) = (corners, point_at(corners, [0.5, 0.5, 0.0]));
-    (longest > reach * reach).then(|| [vec![([a, middle, c], slot)], vec![([middle, b, c], slot)]])
+    [vec![([a, middle, c], slot)], vec![([middle, b, c], slot)]]
 }

@@ -41,7 +41,6 @@ struct Piece {
 
 pub(super) struct Walk<'a> {
     target: &'a Surface,
-    neighbours: &'a [[u32; 3]],
     pieces: Vec<Piece>,
     /// The target triangles that settled the pieces so far, each with its squared distance.
     witnesses: Vec<(u32, f64)>,
@@ -52,8 +51,7 @@ pub(super) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(target: &'a Surface) -> Self {
-        let (neighbours, pieces) = (target.neighbours(), Vec::new());
-        Self { target, neighbours, pieces, witnesses: Vec::new(), last_witness: 0, most_cuts: 0, magnitude: 0.0 }
+        Self { target, pieces: Vec::new(), witnesses: Vec::new(), last_witness: 0, most_cuts: 0, magnitude: 0.0 }
     }
 
     /// Drops any unfinished triangle and takes up another.
@@ -156,7 +154,7 @@ impl<'a> Walk<'a> {
         let outward: [Point; 3] = from_fn(|edge| unit(cross(along(edge), normal)));
         let beyond: [f64; 3] = from_fn(|edge| dot(outward[edge], sub(point, corners[edge])));
         let edge = (1..3).fold(0, |best, edge| if beyond[edge] > beyond[best] { edge } else { best });
-        let (start, across) = (corners[edge], self.neighbours[piece.witness as usize][edge]);
+        let (start, across) = (corners[edge], self.target.neighbours()[piece.witness as usize][edge]);
         let mut direction = outward[edge];
         if across != OPEN {
             let [a, b, c] = self.target.corners(across);

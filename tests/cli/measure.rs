@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use truetile::{
-    formats::{ReadOptions, source},
+    formats::{ReadOptions, export, source},
     geometry::Mesh,
 };
 
@@ -68,6 +68,19 @@ fn a_sampled_figure_is_called_an_estimate() {
     let report = scratch.run("measure ground.obj raised.obj --method sampled --json").ok().json();
     assert_eq!(report["estimate"], true);
     assert!((number(&report["results"][0]["to_source"]["upper"]) - 20.0).abs() < 1e-9);
+}
+
+#[test]
+fn gltf_is_turned_upright_only_if_its_converter_turned_it() {
+    let scratch = Scratch::new();
+    let mesh = hills(12, 1);
+    scratch.write("source.obj", obj(&mesh));
+    export::write(&scratch.path("same.glb"), export::Format::Glb, &mesh).unwrap();
+    export::write(&scratch.path("turned.glb"), export::Format::Glb, &mesh.map_positions(|[x, y, z]| [x, z, -y]))
+        .unwrap();
+    scratch.run("measure source.obj same.glb turned.glb --max 0.001").ok().says("same.glb: taken to have");
+    scratch.run("measure turned.glb source.obj --max 0.001").ok();
+    scratch.run("measure source.obj turned.glb --max 1 --up z").exits(1);
 }
 
 #[test]

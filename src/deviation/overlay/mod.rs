@@ -66,6 +66,8 @@ struct Stream {
     seed: u32,
     /// The distance from the next triangle's centre, if the seed was searched for.
     searched: Option<f32>,
+    /// How many triangles to pass over after the next failure.
+    skip: usize,
 }
 
 impl<'a> Overlay<'a> {
@@ -108,7 +110,7 @@ impl<'a> Overlay<'a> {
         let stream = |next| {
             let distance = search(next, usual / 2.0, &mut seed);
             usual = distance.max(usual);
-            Stream { next, end: count.min(next + length), seed, searched: Some(distance) }
+            Stream { next, end: count.min(next + length), seed, searched: Some(distance), skip: 0 }
         };
         let mut streams: Vec<Stream> = (0..count).step_by(length).map(stream).collect();
         // A bound far above these first distances may be to another sheet of the target.
@@ -121,7 +123,6 @@ impl<'a> Overlay<'a> {
             floods.start(index, &prisms[stream.next], margin(stream.next), stream.seed, ceiling);
         };
         streams.iter().enumerate().for_each(|(index, stream)| start(floods, index, stream));
-        let (mut tried, mut failed) = (0, 0);
         while let ended @ 1.. = floods.spread() {
             for index in bits(ended) {
                 let (stream, flood) = (&mut streams[index], floods.floods[index]);
@@ -131,16 +132,15 @@ impl<'a> Overlay<'a> {
                     let upper = (flood.highest() + prism.slack + margin(place)) * ROUND_UP;
                     estimates[place] = match stream.searched {
                         Some(distance) if !is_plausible => {
-                            failed += 1;
                             Estimate { upper, likely: flood.height.min(2.0 * distance), hint: stream.seed }
                         }
                         _ => Estimate { upper, likely: flood.height, hint: flood.home },
                     };
-                    (stream.next, stream.seed, tried) = (place + 1, estimates[place].hint, tried + 1);
+                    // Soups, foliage and far-off parts fail in long runs, and each failure costs a search.
+                    let (skipped, skip) = if is_plausible { (0, 0) } else { (stream.skip / 2, 3 * stream.skip + 1) };
+                    (stream.next, stream.seed, stream.skip) = (place + 1 + skipped, estimates[place].hint, skip);
                 }
-                // Soups, foliage and far-off parts nearly all fail, and each failure costs a search.
-                let is_futile = !is_plausible && tried >= 32 && 3 * failed > 2 * tried;
-                if stream.next < stream.end && !is_futile {
+                if stream.next < stream.end {
                     stream.searched = (!is_plausible).then(|| search(stream.next, usual / 2.0, &mut stream.seed));
                     start(floods, index, stream);
                 }
