@@ -8,9 +8,9 @@ use std::array::from_fn;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::parts::leaders;
 use crate::geometry::{
     Aabb, LatticePoint, Mesh, Point,
+    connected::leaders,
     triangle::{add, area, closest, cross, distance_squared, dot, normal, scale, sub, unit},
     weld,
 };

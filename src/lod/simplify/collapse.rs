@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{
-    draft::{Draft, NONE, Position},
+    draft::{Corner, Draft, NONE, Position},
     fan::{EVENNESS, Fan},
     patch::{MOST_CORNERS, Patch, point_on},
     polish::Polisher,
@@ -15,6 +15,8 @@ use crate::geometry::triangle::{dot, sub};
 
 /// The share of its squared lift that a collapse costs, for the errors between samples. Measured on scans and terrain.
 const LIFT: f32 = 0.35;
+/// One material that spreads over another shows more than a move of the surface, and costs this many times as much.
+const BLEED: f32 = 5.0;
 /// A later neighbour in order of lift is seldom the best.
 const SMOOTH_ATTEMPTS: usize = 3;
 /// Only so many of a vertex's nearest neighbours are tried; a farther one is seldom the best.
@@ -264,15 +266,22 @@ impl<'a> Collapser<'a> {
         let (draft, ring) = (self.draft, &self.star.ring);
         let earlier = ring.corners.iter().map(|corner| draft.stray(corner.face).get()).fold(0.0, f32::max);
         let mut step = 0.0;
+        self.probes.clear();
         for run in ring.corners.chunk_by(|a, b| !draft.has_labels || draft.label(a.face) == draft.label(b.face)) {
             if draft.has_labels {
                 self.standing.keep_only(ring, |corner| draft.label(corner.face) == draft.label(run[0].face));
             }
-            self.probes.clear();
+            let start = self.probes.len();
             for corner in run.iter().filter(|corner| !corner.touches(onto)) {
                 self.probes.extend(probes.iter().map(|&weights| point_on(draft, apex, corner, weights)));
             }
-            step = self.standing.farthest(&self.probes, step, enough - earlier).0;
+            step = self.standing.farthest(&self.probes[start..], step, enough - earlier).0;
+        }
+        let material = |corner: &Corner| draft.label(corner.face).0;
+        if earlier + step < enough && ring.corners.iter().any(|corner| material(corner) != material(&ring.corners[0])) {
+            self.standing.keep_only(ring, |_| true);
+            let spread = BLEED * (step.sqrt() - self.standing.farthest(&self.probes, 0.0, step).0.sqrt());
+            step = step.max(spread * spread);
         }
         earlier + step
     }

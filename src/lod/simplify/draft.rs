@@ -182,6 +182,13 @@ impl<'a> Draft<'a> {
         &self.faces[face as usize].stray
     }
 
+    /// Where there are several materials, the largest stray, which counts how far one has spread over another.
+    pub fn bleed(&self) -> f64 {
+        let is_mixed = self.input.materials.iter().any(|&material| material != self.input.materials[0]);
+        let faces = (0..self.faces.len() as u32).filter(|&face| is_mixed && self.triangle(face).is_some());
+        faces.map(|face| self.stray(face).get()).fold(0.0, f32::max).sqrt().into()
+    }
+
     /// Visits the corners at a vertex, and forgets those of triangles that are gone.
     #[inline(always)]
     pub fn for_corners(&self, vertex: u32, mut visit: impl FnMut(Corner)) {

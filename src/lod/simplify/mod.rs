@@ -1,10 +1,12 @@
 //! Makes a tile's mesh from its children's, or a coarser mesh from a whole one, with the least largest error.
 //!
+//! meshoptimizer takes the first pass of a large reduction (`bulk`).
 //! Collapses, merged blocks and dropped parts all cost the distance that they cause, and one rising limit admits them
 //! in turn (`reduce`). Costs are estimates that steer the work; only [`deviation`](crate::deviation) proves anything.
 
 mod blocks;
 mod border;
+mod bulk;
 mod collapse;
 mod colour;
 mod cuboid;
@@ -15,6 +17,7 @@ mod parts;
 mod patch;
 mod polish;
 mod reduce;
+mod samples;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -62,7 +65,7 @@ pub struct Simplified {
     pub working: Mesh<LatticePoint>,
     /// What to draw in place of `working`, where that is too large.
     pub drawn: Option<Mesh<LatticePoint>>,
-    /// The size of the colour features that were lost, in lattice steps.
+    /// How large the loss of vertex colours and of materials' borders looks, in lattice steps.
     pub colour_detail: f64,
 }
 

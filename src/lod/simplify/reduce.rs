@@ -1,12 +1,22 @@
 //! Raises one limit on the error, pass by pass, and lets everything that can save triangles within it do so.
 
-use super::{draft::Draft, parts::Parts, sweep::Sweeper, tidy::tidy};
+use super::{
+    bulk::{Bulk, Removed, remove_bulk},
+    draft::Draft,
+    parts::Parts,
+    samples,
+    sweep::Sweeper,
+    tidy::tidy,
+};
 use crate::geometry::{
     Aabb, LatticePoint, Mesh,
-    adjacency::neighbours,
-    triangle::{area, dot, length, normal, sub, unit},
+    bvh::{Bvh, Search},
+    triangle::sub,
 };
-use std::array::from_fn;
+
+/// From this ratio meshoptimizer goes first, up to the cost within which this share of the vertices could each go.
+const BULK_RATIO: usize = 12;
+const BULK_SHARE: f32 = 0.97;
 
 // Limits and costs are squared distances, and so these shares of them are squared too.
 /// The number of vertices that are rated to set each pass's limit.
@@ -60,20 +70,32 @@ pub struct Reduced {
 
 pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduced {
     let mesh = &*tidy(mesh, locked);
-    let mut draft = Draft::new(mesh, locked);
+    let bulk = bulk(mesh, locked, plan);
+    let mut draft = Draft::new(bulk.as_ref().map_or(mesh, |(reduced, _)| reduced), locked);
+    for &(face, vertex) in bulk.iter().flat_map(|(_, removed)| removed) {
+        // Two pieces may each remove a vertex at which they only touch.
+        if draft.is_at_home(vertex) {
+            draft.host(face, vertex);
+        }
+    }
     if plan.care == Care::Thorough {
-        sample_large_triangles(&mut draft, plan.triangles);
+        let hosts = bulk.as_ref().map(|(reduced, _)| Bvh::new(reduced));
+        for (face, point) in samples::on_large_triangles(mesh, plan.triangles) {
+            let nearest = hosts.as_ref().and_then(|hosts| hosts.nearest(point, Search::default()));
+            let position = sub(point, draft.origin().map(f64::from)).map(|c| c as f32);
+            draft.add_sample(nearest.map_or(face, |hit| hit.triangle), position);
+        }
     }
     let mut sweeper = Sweeper::new(&draft, plan.runs);
     let mut parts = Parts::new(&draft, plan);
     // No edit can cost more than a few times the size of the mesh.
     let ceiling = plan.error.min(4.0 * Aabb::around(mesh.positions.iter().copied()).diagonal());
     let ceiling = (ceiling * ceiling) as f32;
-    let (mut count, mut limit, mut reached, mut idle) = (mesh.triangles.len(), 0.0f32, 0.0, 0);
+    let (mut count, mut limit, mut reached, mut idle) = (draft.input.triangles.len(), 0.0f32, 0.0, 0);
     while count > plan.triangles {
         let is_late = count as f32 <= POLISH_FROM * plan.triangles as f32 || limit >= ceiling * POLISH_GAIN;
         if plan.care == Care::Thorough && is_late && !sweeper.is_polishing() {
-            sweeper.start_polishing();
+            sweeper.start_polishing(mesh);
             sweeper.polish(limit * SETTLED, 0.0);
             limit *= POLISH_GAIN;
         }
@@ -101,45 +123,29 @@ pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduce
     }
     if plan.care != Care::Quick && reached > 0.0 {
         let settled = reached * if plan.care == Care::Thorough { FINAL_THOROUGH } else { FINAL_TOUCH };
-        sweeper.start_polishing();
+        sweeper.start_polishing(mesh);
         (0..FINAL_PASSES).for_each(|_| sweeper.polish(settled, 0.0));
     }
-    let colour_detail = draft.tints.as_ref().map_or(0.0, |tints| tints.filter(&draft));
+    let colour_detail = draft.tints.as_ref().map_or(0.0, |tints| tints.filter(&draft)).max(draft.bleed());
     let mut mesh = draft.to_mesh();
     parts.append_blocks(&mut mesh);
     Reduced { mesh, error: f64::from(reached).sqrt(), colour_detail }
 }
 
-/// Adds samples to triangles that are not small beside the result's, where their vertices alone would miss errors.
-fn sample_large_triangles(draft: &mut Draft, goal: usize) {
-    /// As a share of the side of a square that has a resulting triangle's area.
-    const SPACING: f64 = 0.5;
-    /// The cosine of the fold at which an edge, like an open one, needs closer samples.
-    const SHARP: f64 = 0.8;
-    const MOST_DIVISIONS: f64 = 5.0;
-    let mesh = draft.input;
-    let corners = |face: usize| mesh.corners(face).map(|p| p.map(f64::from));
-    let total: f64 = (0..mesh.triangles.len()).map(|face| area(corners(face))).sum();
-    let normals: Vec<_> = (0..mesh.triangles.len()).map(|face| unit(normal(corners(face)))).collect();
-    let spacing = SPACING * (total / goal as f64).sqrt();
-    for (face, (&vertices, across)) in (0..).zip(mesh.triangles.iter().zip(neighbours(&mesh.triangles))) {
-        let points = vertices.map(|vertex| draft.position(vertex));
-        let mut least = MOST_DIVISIONS;
-        for edge in 0..3 {
-            let (a, b) = (points[edge], points[(edge + 1) % 3]);
-            let is_sharp =
-                normals.get(across[edge] as usize).is_none_or(|&other| dot(normals[face as usize], other) < SHARP);
-            let spacing = if is_sharp { spacing / 3.0 } else { spacing };
-            let divisions = (length(sub(a, b).map(f64::from)) / spacing).ceil().min(MOST_DIVISIONS);
-            least = least.min(divisions);
-            for step in (1..divisions as u32).filter(|_| face < across[edge]) {
-                draft.add_sample(face, from_fn(|i| a[i] + (b[i] - a[i]) * step as f32 / divisions as f32));
-            }
-        }
-        if least > 2.0 {
-            draft.add_sample(face, from_fn(|i| (points[0][i] + points[1][i] + points[2][i]) / 3.0));
-        }
+/// meshoptimizer's pass, where the reduction is large and the mesh has one look. Its vertices are the input's.
+fn bulk(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Option<(Mesh<LatticePoint>, Removed)> {
+    if mesh.triangles.len() / BULK_RATIO < plan.triangles {
+        return None;
     }
+    let draft = Draft::new(mesh, locked);
+    if draft.has_labels || draft.tints.is_some() {
+        return None;
+    }
+    // Nearly all vertices must go, so the final error is above what it costs to remove most of them one at a time.
+    let cost = price(Sweeper::new(&draft, 1).offers(OFFERS), BULK_SHARE * mesh.triangles.len() as f32);
+    let Bulk { triangles, removed } = remove_bulk(mesh, locked, f64::from(cost).sqrt().min(plan.error / 3.0));
+    let attributes = mesh.select(&vec![0; triangles.len()]);
+    Some((Mesh { positions: mesh.positions.clone(), triangles, ..attributes }, removed))
 }
 
 /// The lowest cost at which the offers save `sought` triangles, or else the highest.

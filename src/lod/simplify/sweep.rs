@@ -12,7 +12,7 @@ use super::{
     draft::{Cell, Draft},
     polish::Polisher,
 };
-use crate::geometry::bvh::Bvh;
+use crate::geometry::{LatticePoint, Mesh, bvh::Bvh};
 
 /// The cost of a vertex that has no triangles left.
 const GONE: f32 = -1.0;
@@ -65,12 +65,12 @@ impl<'a> Sweeper<'a> {
         Self { draft, notes: (0..count).map(note).collect(), runs, pass: 0, input: None }
     }
 
-    /// From now on vertices may move, and collapses are confirmed against the input's surface.
-    pub fn start_polishing(&mut self) {
+    /// From now on vertices may move, and collapses are confirmed against `mesh`, the whole input.
+    pub fn start_polishing(&mut self, mesh: &Mesh<LatticePoint>) {
         if self.is_polishing() {
             return;
         }
-        let (mesh, origin) = (self.draft.input, self.draft.origin());
+        let origin = self.draft.origin();
         let positions = mesh.positions.iter().map(|p| std::array::from_fn(|i| f64::from(p[i] - origin[i])));
         self.input = Some(Bvh::over(positions.collect(), &mesh.triangles));
         self.notes.iter().filter(|note| note.cost.get() != GONE).for_each(|note| note.cost.set(0.0));

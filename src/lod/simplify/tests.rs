@@ -145,7 +145,7 @@ fn every_shape_meets_every_budget_and_keeps_its_locks() {
 #[test]
 fn neighbours_at_any_levels_meet_edge_for_edge() {
     for (seed, effort) in [(0, Effort::Normal), (1, Effort::Normal), (2, Effort::High)] {
-        let [west, east] = halves(&hills(20, 12, seed), |[x, y, _]| x + 0.4 * y < 12.0);
+        let [west, east] = halves(&hills(28, 12, seed), |[x, y, _]| x + 0.4 * y < 22.0);
         let shared: BTreeSet<_> =
             open_edges(&west.0).into_iter().filter(|&[a, b]| open_edges(&east.0).contains(&[b, a])).collect();
         assert!(shared.len() > 12);
@@ -249,6 +249,13 @@ fn materials_and_features_keep_their_regions() {
         (0..level.triangles.len())
             .all(|face| (level.material(face), level.feature(face)) == label(centre(&level, face)))
     );
+}
+
+#[test]
+fn materials_that_do_not_fit_are_reported_on_flat_ground() {
+    let mut source = ground(16, 16, |_, _| 0.0);
+    source.materials = (0..512).map(|face| (face / 2 + face / 32) % 2).collect();
+    assert!(alone(&source, 40, Effort::Normal).colour_detail > f64::from(M));
 }
 
 fn painted(paint: impl Fn(i32, i32) -> u8) -> Shape {
