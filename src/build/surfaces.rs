@@ -9,7 +9,7 @@ use super::{
     tile::Built,
 };
 use crate::{
-    deviation::{Method, Node, SourceTree, Surface},
+    deviation::{Margins, Method, Node, SourceTree, Surface},
     geometry::{LatticePoint, Mesh},
     tileset::survey::SurfaceCache,
 };
@@ -66,5 +66,9 @@ impl SourceTree for Beneath<'_> {
 
     fn surface(&self, id: usize) -> Result<Arc<Surface>> {
         self.surfaces.get(self.job, self.tiles[id].0.geometry)
+    }
+
+    fn margins(&self, id: usize) -> Result<Option<Margins>> {
+        self.tiles[id].0.margins.map(|blob| self.job.read_value(blob)).transpose()
     }
 }

@@ -39,6 +39,8 @@ pub struct Built {
     /// 0 for a leaf.
     pub height: u32,
     pub deviation: Option<Deviation>,
+    /// The `Margins` that came with `deviation`.
+    pub margins: Option<Blob>,
     pub texel_size: f64,
     pub colour_detail: f64,
     /// It looks exactly like its source, so that its children need not be published.
@@ -151,13 +153,14 @@ impl Tiler<'_> {
             let (geometry, surface) = self.surfaces.add(job, &model.mesh)?;
             let settings = Settings::tile(errors.method, errors.metric, FLOOR_STEPS);
             let roots: Vec<usize> = (0..children.len()).collect();
-            let against = || {
-                deviation::measure(&surface, &self.surfaces.beneath(job, &children, errors.method), &roots, &settings)
-            };
-            Ok((geometry, surface.bounds(), surface.area(), (!children.is_empty()).then(against).transpose()?))
+            let beneath = self.surfaces.beneath(job, &children, errors.method);
+            let against = || deviation::measure_tile(&surface, &beneath, &roots, &settings);
+            let (deviation, margins) = (!children.is_empty()).then(against).transpose()?.unzip();
+            let margins = margins.map(|margins| job.put_value(&margins)).transpose()?;
+            Ok((geometry, surface.bounds(), surface.area(), deviation, margins))
         };
         let (measured, written) = rayon::join(measure, write);
-        let ((geometry, bounds, area, deviation), (content, decoded_bytes)) = (measured?, written?);
+        let ((geometry, bounds, area, deviation, margins), (content, decoded_bytes)) = (measured?, written?);
 
         let source_bounds = children.iter().map(|child| child.source_bounds).reduce(Aabb::union).unwrap_or(bounds);
         let source_area = children.iter().map(|child| child.source_area).reduce(|a, b| a + b).unwrap_or(area);
@@ -173,6 +176,7 @@ impl Tiler<'_> {
             source_area,
             height: children.iter().map(|child| child.height + 1).max().unwrap_or(0),
             deviation,
+            margins,
             texel_size: painted.texel_size,
             colour_detail: 0.0,
             loses_nothing: is_proven_exact && (area - source_area).abs() <= 1e-6 * source_area,
