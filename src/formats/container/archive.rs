@@ -182,6 +182,23 @@ mod tests {
     }
 
     #[test]
+    fn deflated_and_zstandard_entries_are_unpacked() {
+        let text = "tile ".repeat(99).into_bytes();
+        let (mut deflated, mut crc) = (Vec::new(), flate2::Crc::new());
+        flate2::read::DeflateEncoder::new(&*text, Default::default()).read_to_end(&mut deflated).unwrap();
+        crc.update(&text);
+        let zstandard = ruzstd::encoding::compress_to_vec(&*text, ruzstd::encoding::CompressionLevel::Fastest);
+        for (method, packed) in [(8, deflated), (93, zstandard)] {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(&[&b"PK\x03\x04\0\0\0\0"[..], &[method], &[0; 21], &packed].concat()).unwrap();
+            let archive = Archive { path: PathBuf::new(), file, entries: FxHashMap::default() };
+            let entry = Entry { size: 495, header_start: 0, packed_size: packed.len() as u64, crc: crc.sum() };
+            assert_eq!(archive.read(&entry, entry.size).unwrap(), text);
+            assert_eq!(archive.read(&entry, 4).unwrap(), b"tile");
+        }
+    }
+
+    #[test]
     fn damage_never_gives_wrong_bytes() {
         let (_scratch, path) = packed();
         let whole = fs::read(&path).unwrap();
