@@ -24,7 +24,7 @@ pub use self::{
 use super::{Content, ROOT, Refine, Tile, TileId, Tileset, content::Decoded, errors};
 use crate::{
     Memory,
-    deviation::{self, Deviation, Margins, Method, Metric, Node, Settings, Surface},
+    deviation::{self, Deviation, Margins, Method, Metric, Node, Settings, Surface, Tight},
     formats::ReadOptions,
     geometry::{Aabb, Mesh},
 };
@@ -277,7 +277,10 @@ impl Walk<'_> {
             *self.margins(id) = Some(margins);
             Ok(deviation)
         };
-        let settings = Settings::tile(self.plan.method, metric, bounds.diagonal() * NOISE_SHARE);
+        let mut settings = Settings::tile(self.plan.method, metric, bounds.diagonal() * NOISE_SHARE);
+        if self.stays(id) {
+            settings.tight = Tight::Missing;
+        }
         match (self.plan.measure)(&Subject { id, metric, settings, detail, measure: &measure }) {
             Ok(deviation) => Outcome::Measured { deviation: Box::new(deviation), metric },
             Err(error) => Outcome::NotMeasured(format!("{error:#}")),
