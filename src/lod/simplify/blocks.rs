@@ -98,10 +98,10 @@ impl<'a> Blocks<'a> {
     /// Does what costs up to `limit` until `count` triangles have become `goal`, and returns the new count.
     pub fn advance(&mut self, limit: f32, mut count: usize, goal: usize) -> usize {
         let mut is_fresh = vec![false; self.blocks.len()];
-        for index in 0..self.blocks.len() {
+        for (index, is_fresh) in is_fresh.iter_mut().enumerate() {
             if count > goal && self.blocks[index].state == State::Part && self.buildings[index].cost <= limit {
                 count = count + self.triangles(index) - self.buildings[index].part.remove(self.draft);
-                (self.blocks[index].state, is_fresh[index]) = (State::Block, true);
+                (self.blocks[index].state, *is_fresh) = (State::Block, true);
                 self.unsettle(index);
             }
         }

@@ -150,7 +150,8 @@ impl<'a> Border<'a> {
             Some(self.mesh.colours.get(face)?[corner])
         };
         let ends = colour_at(first, chain.vertex(first)).zip(colour_at(last - 1, chain.vertex(last)));
-        let tint = |triangle: &[u32; 3]| ends.map(|(a, b)| from_fn(|i| if triangle[i] % 2 == 0 { a } else { b }));
+        let tint =
+            |triangle: &[u32; 3]| ends.map(|(a, b)| from_fn(|i| if triangle[i].is_multiple_of(2) { a } else { b }));
         let colours = triangles.iter().filter_map(tint).collect();
         Mesh { colours, materials, features, ..Mesh::new(positions, triangles) }
     }

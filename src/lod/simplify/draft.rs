@@ -189,9 +189,9 @@ impl<'a> Draft<'a> {
         faces.map(|face| self.stray(face).get()).fold(0.0, f32::max).sqrt().into()
     }
 
-    /// Visits the corners at a vertex, and forgets those of triangles that are gone.
+    /// Visits the corners at a vertex until `visit` returns false, and forgets those of triangles that are gone.
     #[inline(always)]
-    pub fn for_corners(&self, vertex: u32, mut visit: impl FnMut(Corner)) {
+    pub fn walk_corners(&self, vertex: u32, mut visit: impl FnMut(Corner) -> bool) {
         let mut from = &self.vertices[vertex as usize].first_corner;
         let mut link = from.get();
         while link != NONE {
@@ -201,7 +201,9 @@ impl<'a> Draft<'a> {
                 from.set(next.get());
             } else {
                 let rim = [face.vertices[[1, 2, 0][index]].get(), face.vertices[[2, 0, 1][index]].get()];
-                visit(Corner { face: link >> 2, index: index as u32, rim });
+                if !visit(Corner { face: link >> 2, index: index as u32, rim }) {
+                    return;
+                }
                 from = next;
             }
             link = next.get();
@@ -210,10 +212,12 @@ impl<'a> Draft<'a> {
 
     /// Whether a vertex has more than `count` triangles. It takes no longer for the hub of a huge fan.
     pub fn has_more_triangles(&self, vertex: u32, count: usize) -> bool {
-        let listed = |link: u32| (link != NONE).then_some(link);
-        let next = |&link: &u32| listed(self.faces[link as usize >> 2].next_corner[link as usize & 3].get());
-        let links = std::iter::successors(listed(self.vertices[vertex as usize].first_corner.get()), next);
-        links.filter(|link| self.triangle(link >> 2).is_some()).nth(count).is_some()
+        let mut seen = 0;
+        self.walk_corners(vertex, |_| {
+            seen += 1;
+            seen <= count
+        });
+        seen > count
     }
 
     /// Visits the samples that a triangle answers for.

@@ -67,13 +67,14 @@ impl Ring {
     #[inline]
     pub fn push_star(&mut self, draft: &Draft, vertex: u32, except: u32) {
         let apex = draft.position(vertex);
-        draft.for_corners(
+        draft.walk_corners(
             vertex,
             #[inline(always)]
             |corner| {
                 if !corner.touches(except) {
                     self.push(draft, corner, apex);
                 }
+                true
             },
         );
     }

@@ -188,7 +188,10 @@ impl<'a> Polisher<'a> {
             return false;
         }
         let mut is_joined = false;
-        draft.for_corners(a, |corner| is_joined |= corner.touches(c));
+        draft.walk_corners(a, |corner| {
+            is_joined = corner.touches(c);
+            !is_joined
+        });
         if !is_joined {
             quad.rehost(draft, NONE);
             let at_b = Corner { index: (first.index + 2) % 3, ..*first };
