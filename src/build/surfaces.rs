@@ -3,16 +3,25 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{
     scratch::{Blob, Job},
     tile::Built,
 };
 use crate::{
-    deviation::{Margins, Method, Node, SourceTree, Surface},
+    deviation::{Margins, Method, Node, PackedSurface, SourceTree, Surface},
     geometry::{LatticePoint, Mesh},
     tileset::survey::SurfaceCache,
 };
+
+/// An upper tile touches many descendants in a few spots each, so they are stored ready to search.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    #[serde(with = "crate::geometry::raw")]
+    positions: Vec<LatticePoint>,
+    surface: PackedSurface,
+}
 
 pub struct Surfaces(SurfaceCache<Blob>);
 
@@ -23,12 +32,15 @@ impl Surfaces {
 
     /// Stores a tile's geometry for its ancestors.
     pub fn add(&self, job: &Job, mesh: &Mesh<LatticePoint>) -> Result<(Blob, Arc<Surface>)> {
-        let blob = job.put_value(&Mesh::new(mesh.positions.clone(), mesh.triangles.clone()))?;
-        Ok((blob, self.0.hold(blob, Surface::new(mesh))))
+        let surface = Surface::new(mesh);
+        let blob = job.put_value(&Stored { positions: mesh.positions.clone(), surface: surface.pack() })?;
+        Ok((blob, self.0.hold(blob, surface)))
     }
 
     pub fn get(&self, job: &Job, blob: Blob) -> Result<Arc<Surface>> {
-        self.0.get_or_make(blob, || Ok(Surface::new(&job.read_value::<Mesh<LatticePoint>>(blob)?)))
+        self.0.get_or_make(blob, || {
+            job.read_value(blob).map(|Stored { positions, surface }| Surface::unpack(&positions, surface))
+        })
     }
 
     /// The trees under `children`, whose own ids are 0, 1, 2 and so on.

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use margins::Margins;
 pub use report::{Certificate, Deviation, Distance};
 pub use source::{Node, SourceTree};
-pub use surface::Surface;
+pub use surface::{PackedSurface, Surface};
 
 use self::{bound::Bound, margins::Ledger, source::Source, statistics::Sampled};
 

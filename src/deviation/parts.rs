@@ -12,7 +12,7 @@ use super::{
     source::{Source, around},
     surface::{Found, Surface},
 };
-use crate::geometry::{Aabb, Mesh, Point, VertexIndex};
+use crate::geometry::{Aabb, Mesh, Point, VertexIndex, connected};
 
 /// Positions that round to one multiple of this are the same, as tiles with different transforms need.
 /// Joining too much can only raise a distance.
@@ -36,20 +36,15 @@ impl Parts {
     pub fn new(mesh: &Mesh) -> Self {
         let mut places = VertexIndex::with_capacity(mesh.positions.len());
         let joined: Vec<u32> = mesh.positions.iter().map(|&position| places.insert(place(position))).collect();
-        let mut leader: Vec<u32> = (0..joined.len() as u32).collect();
+        let triangles: Vec<[u32; 3]> =
+            mesh.triangles.iter().map(|vertices| vertices.map(|vertex| joined[vertex as usize])).collect();
+        let leaders = connected::leaders(joined.len(), &triangles);
         let mut is_used = vec![false; joined.len()];
-        for vertices in &mesh.triangles {
-            let [a, b, c] = vertices.map(|vertex| {
-                is_used[vertex as usize] = true;
-                find_leader(&mut leader, joined[vertex as usize])
-            });
-            let least = a.min(b).min(c);
-            (leader[a as usize], leader[b as usize], leader[c as usize]) = (least, least, least);
-        }
+        mesh.triangles.as_flattened().iter().for_each(|&vertex| is_used[vertex as usize] = true);
         let (mut part, mut part_led_by) = (vec![u32::MAX; joined.len()], vec![u32::MAX; joined.len()]);
         let (mut bounds, mut starts) = (Vec::new(), Vec::new());
         for vertex in (0..joined.len()).filter(|&vertex| is_used[vertex]) {
-            let id = &mut part_led_by[find_leader(&mut leader, joined[vertex]) as usize];
+            let id = &mut part_led_by[leaders[joined[vertex] as usize] as usize];
             if *id == u32::MAX {
                 *id = bounds.len() as u32;
                 bounds.push(Aabb::EMPTY);
@@ -76,14 +71,6 @@ impl Parts {
     fn vertices(&self, part: u32) -> &[u32] {
         &self.vertices[self.starts[part as usize] as usize..self.starts[part as usize + 1] as usize]
     }
-}
-
-fn find_leader(leader: &mut [u32], mut member: u32) -> u32 {
-    while leader[member as usize] != member {
-        leader[member as usize] = leader[leader[member as usize] as usize];
-        member = leader[member as usize];
-    }
-    member
 }
 
 fn part_of(surface: &Surface, slot: u32) -> u32 {

@@ -2,11 +2,13 @@
 
 use std::sync::OnceLock;
 
+use serde::{Deserialize, Serialize};
+
 use super::parts::Parts;
 use crate::geometry::{
     Aabb, Mesh, Point, VertexIndex,
     adjacency::{self, OPEN},
-    bvh::{Bvh, Search, bits},
+    bvh::{self, Bvh, Search, bits},
     triangle::{self, Triangle},
 };
 
@@ -27,6 +29,14 @@ pub struct Surface {
     parts: OnceLock<Parts>,
 }
 
+/// A surface without its positions, for scratch files.
+#[derive(Serialize, Deserialize)]
+pub struct PackedSurface {
+    bvh: bvh::Packed,
+    #[serde(with = "crate::geometry::raw")]
+    running_area: Vec<f64>,
+}
+
 /// A point and its distance to a surface.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Found {
@@ -40,6 +50,19 @@ impl Surface {
     /// A mesh on the lattice is measured in steps.
     pub fn new<T: Copy + Into<f64>>(mesh: &Mesh<[T; 3]>) -> Self {
         Self::from(Bvh::new(mesh))
+    }
+
+    pub fn pack(&self) -> PackedSurface {
+        PackedSurface { bvh: self.bvh.pack(), running_area: self.running_area.clone() }
+    }
+
+    /// Given the positions that it was made with, the surface that was packed. It measures the same to the bit.
+    pub fn unpack<T: Copy + Into<f64>>(
+        positions: &[[T; 3]],
+        PackedSurface { bvh, running_area }: PackedSurface,
+    ) -> Self {
+        let bvh = Bvh::unpack(positions.iter().map(|position| position.map(Into::into)).collect(), bvh);
+        Self { bvh, running_area, neighbours: OnceLock::new(), parts: OnceLock::new() }
     }
 
     pub fn bvh(&self) -> &Bvh {

@@ -228,7 +228,7 @@ impl SourceTree for Tree {
 
 impl Tree {
     fn leaf(&mut self, mesh: &Mesh) -> usize {
-        let surface = Surface::new(mesh);
+        let surface = Surface::unpack(&mesh.positions, Surface::new(mesh).pack());
         self.nodes.push((Node::leaf(&surface), Arc::new(surface)));
         self.nodes.len() - 1
     }

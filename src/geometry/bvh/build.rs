@@ -85,7 +85,7 @@ impl Builder<'_> {
             children += 1;
         }
         let (min, max) = ([[0.0; WIDTH]; 3], [[0.0; WIDTH]; 3]);
-        let mut node = Node { min, max, child: [0; WIDTH], count: [0; WIDTH], children: children as u8 };
+        let mut node = Node { min, max, child: [0; WIDTH], count: [0; WIDTH], children: children as u32 };
         let mut whole = Aabb::EMPTY;
         for lane in 0..children {
             let (keys, first) = (&mut keys[ends[lane]..ends[lane + 1]], first + ends[lane]);

@@ -7,7 +7,9 @@ mod nearest;
 
 use std::{array::from_fn, ops::Range};
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, dispatch, f32x4, prelude::*};
+use serde::{Deserialize, Serialize};
 
 use self::build::Builder;
 use super::{
@@ -33,7 +35,8 @@ pub struct Bvh {
     largest_leaf: f32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Node {
     min: [[f32; WIDTH]; 3],
     max: [[f32; WIDTH]; 3],
@@ -41,7 +44,17 @@ struct Node {
     child: [u32; WIDTH],
     /// A leaf's triangle count; 0 for a node.
     count: [u8; WIDTH],
-    children: u8,
+    children: u32,
+}
+
+/// A hierarchy without its positions, for scratch files. Unpacking is several times quicker than building.
+#[derive(Serialize, Deserialize)]
+pub struct Packed {
+    #[serde(with = "super::raw")]
+    triangles: Vec<[u32; 3]>,
+    #[serde(with = "super::raw")]
+    nodes: Vec<Node>,
+    largest_leaf: f32,
 }
 
 /// The triangle that a search found.
@@ -77,23 +90,35 @@ impl Bvh {
     }
 
     pub fn over(positions: Vec<Point>, triangles: &[[u32; 3]]) -> Self {
+        let mut bvh = Self::unpack(positions, Packed { triangles: Vec::new(), nodes: Vec::new(), largest_leaf: 0.0 });
+        let mut keys: Vec<u64> = (0..triangles.len() as u64).collect();
+        let mut builder = Builder { local: &bvh.local, triangles, nodes: Vec::new(), largest_leaf: 0.0 };
+        if !keys.is_empty() {
+            builder.sort(&mut keys, bvh.bounds.map(|corner| sub(corner, bvh.bounds.centre()).map(|c| c as f32)));
+            builder.node(&mut keys, 0);
+        }
+        (bvh.nodes, bvh.largest_leaf) = (builder.nodes, builder.largest_leaf);
+        bvh.nodes.shrink_to_fit();
+        bvh.original = keys.iter().map(|&key| key as u32).collect();
+        bvh.sorted.triangles = bvh.original.iter().map(|&index| triangles[index as usize]).collect();
+        bvh
+    }
+
+    pub fn pack(&self) -> Packed {
+        Packed { triangles: self.sorted.triangles.clone(), nodes: self.nodes.clone(), largest_leaf: self.largest_leaf }
+    }
+
+    /// The packed hierarchy, given the same positions, as if it had been built from its [`sorted`](Self::sorted) mesh.
+    pub fn unpack(positions: Vec<Point>, Packed { triangles, nodes, largest_leaf }: Packed) -> Self {
         let bounds = Aabb::around(positions.iter().copied());
         let centre = bounds.centre();
         let about_centre = |&position: &Point| {
             let [x, y, z] = sub(position, centre);
             [x as f32, y as f32, z as f32, 0.0]
         };
-        let local: Vec<[f32; 4]> = positions.iter().map(about_centre).collect();
-        let mut keys: Vec<u64> = (0..triangles.len() as u64).collect();
-        let mut builder = Builder { local: &local, triangles, nodes: Vec::new(), largest_leaf: 0.0 };
-        if !keys.is_empty() {
-            builder.sort(&mut keys, bounds.map(|corner| sub(corner, centre).map(|c| c as f32)));
-            builder.node(&mut keys, 0);
-        }
-        let Builder { nodes, largest_leaf, .. } = builder;
-        let original: Vec<u32> = keys.iter().map(|&key| key as u32).collect();
-        let sorted = Mesh::new(positions, original.iter().map(|&index| triangles[index as usize]).collect());
-        Self { sorted, original, local, nodes, bounds, radius: bounds.diagonal() / 2.0, largest_leaf }
+        let (local, original) = (positions.iter().map(about_centre).collect(), (0..triangles.len() as u32).collect());
+        let (sorted, radius) = (Mesh::new(positions, triangles), bounds.diagonal() / 2.0);
+        Self { sorted, original, local, nodes, bounds, radius, largest_leaf }
     }
 
     /// The mesh's positions, and its triangles by slot. Near slots hold near triangles.
