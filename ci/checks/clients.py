@@ -125,16 +125,16 @@ def agree(a: list[Any], b: list[Any]) -> bool:
     )
 
 
-def compare(case: Case, client: str, poses: list[Pose], scratch: Path) -> tuple[str, str, int, int, int, int]:
+def compare(case: Case, client: str, poses: list[Pose], scratch: Path, failures: list[str]) -> list[object]:
     real = theirs(case.entry, client, poses, scratch)
     simulated = [ours(case.entry, client, poses, scratch, nudge) for nudge in (1, 1 - ROUNDING, 1 + ROUNDING)]
     for index, selected in enumerate(real):
-        failure = f"{case.name}, pose {index}: {poses[index]}\n{client}: {selected}\nours: {simulated[0][index]}"
-        expect(any(agree(selected, variant[index]) for variant in simulated), failure)
+        if not any(agree(selected, variant[index]) for variant in simulated):
+            failures.append(f"{case.name}: {json.dumps(poses[index])}\n{client}: {selected}\nours: {simulated[0][index]}")
     views = {frozenset(tile["uri"] for tile in selected) for selected in real}
-    expect(len(views) > 1, f"{case.name}: every pose shows the same tiles, which proves little")
-    exact = sum(map(agree, real, simulated[0]))
-    return case.name, client, len(poses), exact, len(views), sum(map(len, real))
+    if len(views) < 2:
+        failures.append(f"{case.name}: every pose shows the same tiles, which proves little")
+    return [case.name, client, len(poses), sum(map(agree, real, simulated[0])), len(views), sum(map(len, real))]
 
 
 def main() -> None:
@@ -143,15 +143,17 @@ def main() -> None:
     parser.add_argument("--client", choices=["cesiumjs", "three"], action="append")
     parser.add_argument("--only", default="", help="the tilesets whose name holds this")
     options = parser.parse_args()
+    failures: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         rows = (
-            compare(case, client, seeded_poses(case.entry, options.poses or 8, seed, scratch), scratch)
+            compare(case, client, seeded_poses(case.entry, options.poses or 8, seed, scratch), scratch, failures)
             for seed, case in enumerate(cases(scratch))
             for client in options.client or ["cesiumjs", "three"]
             if options.only in case.name and (options.poses or case.in_sample)
         )
         print_table(["Tileset", "Client", "Poses", "Equal", "Different views", "Tiles compared"], rows)
+    expect(not failures, "\n".join(failures))
 
 
 if __name__ == "__main__":

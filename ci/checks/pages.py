@@ -33,10 +33,8 @@ def viewer(tileset: Path) -> Iterator[str]:
 
 
 def hamlet(scratch: Path) -> Path:
-    """The fixture, built with the hostile name on its folder and its features."""
-    lines = (ROOT / "fixtures/hamlet.obj").read_text().splitlines()
-    named = [f"{line} {HOSTILE}" if line.startswith(("o ", "g ")) else line for line in lines]
-    (scratch / "hamlet.obj").write_text("\n".join(named))
+    """The fixture, built with the hostile name on its folder and its one feature."""
+    (scratch / "hamlet.obj").write_text(f"o {HOSTILE}\n" + (ROOT / "fixtures/hamlet.obj").read_text())
     options = ["--features", "--max-triangles", "200", "--anchor", "4.9,52.4,0"]
     run(TRUETILE, "build", scratch / "hamlet.obj", "-o", scratch / HOSTILE, *options)
     return scratch / HOSTILE

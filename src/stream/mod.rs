@@ -21,6 +21,7 @@ pub mod poses;
 pub mod report;
 pub mod route;
 pub mod scene;
+pub mod spread;
 pub mod trace;
 pub mod trip;
 pub mod tune;
@@ -30,12 +31,18 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::tileset::{store::Store, uri};
+use crate::tileset::Tileset;
 
 fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(!bytes.contains(&0), "{} is not UTF-8 text; save it as UTF-8", path.display());
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
+}
+
+/// `stated` is a float, since some writers of JSON spell 1 as 1.0.
+fn check_version(stated: f64, known: u32) -> Result<()> {
+    ensure!(stated == f64::from(known), "it is of format version {stated}, and this truetile reads version {known}");
+    Ok(())
 }
 
 /// For messages.
@@ -45,8 +52,7 @@ fn bytes(count: u64) -> String {
 
 /// Names a tileset or a file without its folders or a URL's query, which are the user's own business.
 pub fn title(location: &Path) -> String {
-    let shown = Store::url(location).map_or(location, |url| Path::new(uri::shown(url)));
-    let whole = std::path::absolute(shown).unwrap_or_else(|_| shown.into());
+    let whole = std::path::absolute(Tileset::name(location)).unwrap_or_default();
     let mut names = whole.iter().rev().filter(|name| *name != "tileset.json");
     names.next().unwrap_or_default().to_string_lossy().into()
 }

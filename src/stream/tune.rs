@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{
-    client::{Link, Settings},
+    client::{Client, Link, Settings},
     observer::Metrics,
     trip::Trip,
 };
@@ -104,7 +104,8 @@ fn recommend(trip: &Trip, tier: &Tier, [width, height]: [u32; 2], fovy: Option<f
     let cache_mib = (best.metrics.peak_view.bytes.min(tier.memory) * 2).div_ceil(MIB).next_multiple_of(32).max(32);
     let cache_mib = cache_mib.min(tier.memory / MIB * 3 / 4);
     let overflow_mib = cache_mib.min(tier.memory / MIB - cache_mib);
-    let moving = if settings.profile.culls_while_moving { "" } else { ", cullRequestsWhileMoving: false" };
+    let is_opted_out = trip.scene.client == Client::Cesiumjs && !settings.profile.culls_while_moving;
+    let moving = if is_opted_out { ", cullRequestsWhileMoving: false" } else { "" };
     Recommendation {
         device: tier.name,
         viewport: [width, height],

@@ -92,7 +92,8 @@ pub fn run(args: Args) -> Result<Outcome> {
             subtitle: &text::setting(&report),
             threshold: report.threshold,
             figures: text::figures(&report.runs),
-            tables: text::appendices(&report),
+            sweep: text::sweep(&report.sweep),
+            tables: text::tuning(&report.tuning),
             runs: report.runs.iter_mut().filter_map(|run| run.recording.take()).collect(),
             findings: &report.findings,
         };

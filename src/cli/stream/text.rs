@@ -3,7 +3,13 @@
 use super::{Report, Run};
 use crate::{
     cli::output::{self, bytes, figure},
-    stream::{observer::Metrics, poses::Settled, report::Table, tune::Recommendation},
+    stream::{
+        diagnosis::{Step, Sweep},
+        observer::Metrics,
+        poses::Settled,
+        report::Table,
+        tune::Recommendation,
+    },
 };
 
 type Row = (&'static str, fn(&Metrics) -> String);
@@ -33,7 +39,7 @@ fn seconds(seconds: Option<f64>) -> String {
 }
 
 fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
+    format!("{:.1}%", 100.0 * share)
 }
 
 pub fn setting(report: &Report) -> String {
@@ -70,7 +76,6 @@ fn trials(tuning: &[Recommendation]) -> Table {
     let rows = tuning.iter().flat_map(|tuned| {
         tuned.trials.iter().map(move |trial| {
             let run = &trial.metrics;
-            let is_chosen = trial.threshold == tuned.threshold && trial.exceeds.is_empty();
             [
                 device(tuned),
                 trial.threshold.to_string(),
@@ -79,32 +84,35 @@ fn trials(tuning: &[Recommendation]) -> Table {
                 bytes(run.received_bytes),
                 bytes(run.peak_view.bytes),
                 run.peak_triangles.to_string(),
-                if is_chosen { "recommended".into() } else { trial.exceeds.join(", ") },
+                match trial.exceeds.is_empty() {
+                    true if trial.threshold == tuned.threshold => "recommended".into(),
+                    true => "fits".into(),
+                    false => format!("over: {}", trial.exceeds.join(", ")),
+                },
             ]
         })
     });
-    let header = ["Device", "Threshold", "Full detail", "Pop p95", "Downloaded", "One view", "Triangles", "Over limit"];
+    let header = ["Device", "Threshold", "Full detail", "Pop p95", "Downloaded", "One view", "Triangles", "Verdict"];
     table("Tuning", header, rows)
 }
 
-pub fn appendices(report: &Report) -> Vec<Table> {
-    let advice = report
-        .tuning
-        .iter()
-        .map(|tuned| [device(tuned), tuned.cesium_options.clone(), format!("{} s", tuned.look_ahead_seconds)]);
-    let mut steps = report.sweep.steps.clone();
-    steps.dedup_by_key(|step| (step.tiles, step.deepest_level));
-    let steps = steps.iter().map(|step| {
-        let lengths = [format!("{} m", figure(step.distance)), format!("{:.0} px", step.model_pixels)];
-        let [distance, across] = lengths;
-        [distance, across, step.tiles.to_string(), step.finest_tiles.to_string(), step.deepest_level.to_string()]
-    });
-    let tables = [
-        table("Recommended", ["Device", "CesiumJS options", "Look-ahead"], advice),
-        trials(&report.tuning),
-        table("Distance sweep", ["Distance", "Model across", "Tiles drawn", "Of them finest", "Deepest level"], steps),
-    ];
-    tables.into_iter().filter(|table| table.rows.len() > 1).collect()
+pub fn tuning(tuning: &[Recommendation]) -> Vec<Table> {
+    if tuning.is_empty() {
+        return Vec::new();
+    }
+    let advice = |tuned| [device(tuned), tuned.cesium_options.clone(), format!("{} s", tuned.look_ahead_seconds)];
+    vec![table("Recommended", ["Device", "CesiumJS options", "Look-ahead"], tuning.iter().map(advice)), trials(tuning)]
+}
+
+/// The first step at each depth.
+pub fn sweep(sweep: &Sweep) -> Table {
+    let rows =
+        sweep.steps.chunk_by(|a, b| (a.deepest_level, a.tiles > 0) == (b.deepest_level, b.tiles > 0)).map(|steps| {
+            let Step { distance, model_pixels, tiles, deepest_level, .. } = steps[0];
+            let level = if tiles > 0 { deepest_level.to_string() } else { "none".into() };
+            [level, format!("{} m", figure(distance)), format!("{model_pixels:.0} px"), tiles.to_string()]
+        });
+    table("Approach from above", ["Deepest level", "From", "Model across", "Tiles drawn"], rows)
 }
 
 pub fn summary(report: &Report) -> String {

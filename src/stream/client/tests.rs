@@ -11,7 +11,7 @@ use crate::{
         scene::{Payload, Planes},
         trip::Trip,
     },
-    tileset::{Refine, Tileset},
+    tileset::{Refine, Tileset, Transform},
 };
 
 fn camera(pose: Pose) -> Camera {
@@ -221,6 +221,7 @@ fn the_clients_part_where_their_sources_do() {
     assert_eq!(counts(town, |_| ()), [4, 4]);
     assert_eq!(counts(Town { refine: Refine::Add, ..town }, |_| ()), [5, 5]);
     assert_eq!(counts(town, |tileset| tileset.set_top_level_error(0.0)), [0, 4]);
+    assert_eq!(counts(town, |tileset| tileset.tiles[4].transform = Transform::new_scaling(1e-3).into())[0], 0);
     assert_eq!(counts(town, |tileset| tileset.tiles[1].geometric_error = 100.0), [4, 1]);
     assert_eq!(counts(town, |tileset| tileset.tiles[0].geometric_error = 0.0), [1, 1]);
 }

@@ -203,9 +203,18 @@ impl<'a> Walk<'a> {
         self.keep(sight.node);
         let node = self.node(sight.node);
         if node.always_refines {
-            return self.descends(&self.eye.measure(sight.node)) && self.await_all(&sight, Self::await_finished);
+            let await_child = if sight.visible { Self::await_finished } else { Self::await_unvisited };
+            return self.descends(&self.eye.measure(sight.node)) && self.await_all(&sight, await_child);
         }
         node.role == Role::Empty || matches!(self.load(sight.node), Load::Ready | Load::Failed)
+    }
+
+    /// As `await_finished`, below a tile that is out of view. A child that sticks out of it into view is drawn.
+    fn await_unvisited(&mut self, sight: Sight) -> bool {
+        if sight.visible && self.out.used_in_walk[sight.node as usize] != self.out.walk {
+            self.draw(&sight, self.eye.measure(sight.node));
+        }
+        self.await_finished(Sight { visible: false, ..sight })
     }
 
     fn await_visible(&mut self, sight: Sight) -> bool {

@@ -7,8 +7,8 @@ use crate::{
     formats::{ReadOptions, source::Collector},
     geometry::Aabb,
     stream::{
-        observer::Spread,
         scene::{NodeId, Scene, Shape},
+        spread::Spread,
     },
 };
 

@@ -46,7 +46,7 @@ pub struct Evidence<'a> {
 /// Causes in the tileset come before symptoms in the flight.
 pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
     let of_tileset = [
-        evidence.sweep.never_refines(),
+        evidence.sweep.never_refines(evidence.scene.client),
         evidence.sweep.loads_all_at_once(),
         content::loose_volumes(evidence),
         content::uncompressed(evidence),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Finding, sample};
 use crate::stream::{
     camera::{Camera, Pose, Vector, Viewport},
-    client::{Eye, Memory, Profile, Selection},
+    client::{Client, Eye, Memory, Profile, Selection},
     scene::{NodeId, Role, Scene},
 };
 
@@ -84,14 +84,21 @@ impl Sweep {
         Self { steps, finest_tiles: finest.len(), screen_pixels: viewport.height, approached: targets.len(), unreached }
     }
 
-    pub fn never_refines(&self) -> Option<Finding> {
+    pub fn never_refines(&self, client: Client) -> Option<Finding> {
         let (missed, first) = (self.unreached.len(), self.unreached.first()?);
         let message = format!(
             "{missed} of {} finest tiles tried are not drawn even from right above, such as {first}",
             self.approached
         );
-        let fix =
-            "Errors above them are 0, far too small, or no larger than their own: `truetile assign` measures them.";
+        let fix = match client {
+            Client::Basic => {
+                "Measured to a tile's centre, even true errors can be too small: measure to the volume, lower the \
+                 threshold, or build with --error-scale."
+            }
+            _ => {
+                "Errors above them are 0, far too small, or no larger than their own: `truetile assign` measures them."
+            }
+        };
         (2 * missed > self.approached).then(|| Finding::new("never-refines", message, fix))
     }
 

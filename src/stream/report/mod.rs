@@ -32,6 +32,7 @@ pub struct Page<'a> {
     pub threshold: f64,
     pub findings: &'a [Finding],
     pub figures: Table,
+    pub sweep: Table,
     /// Shown at the foot.
     pub tables: Vec<Table>,
     pub runs: Vec<Recording>,

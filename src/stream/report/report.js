@@ -12,7 +12,7 @@
  */
 /**
  * @typedef {{ title: string, subtitle: string, threshold: number, findings: Finding[], figures: Table,
- *   tables: Table[], runs: Run[] }} Page
+ *   sweep: Table, tables: Table[], runs: Run[] }} Page
  */
 
 /** @param {string} id */
@@ -98,7 +98,7 @@ function addTable(section, { caption, rows }) {
   const table = add(section, "table");
   rows.forEach((cells, index) => {
     const row = add(table, "tr");
-    cells.forEach((cell) => add(row, index === 0 ? "th" : "td", cell));
+    cells.forEach((cell) => add(row, index === 0 ? "th" : "td", cell, cell.startsWith("{") ? "options" : ""));
   });
 }
 
@@ -268,10 +268,12 @@ function addText() {
     const item = add(byId("findings"), "li");
     add(item, "code", code);
     add(item, "p", message[0].toUpperCase() + message.slice(1) + ".");
-    add(item, "p", fix, "quiet");
+    const advice = add(item, "p", "", "quiet");
+    fix.split("`").forEach((part, index) => add(advice, index % 2 ? "code" : "span", part));
   }
   if (page.findings.length === 0) add(byId("findings"), "li", "None: this flight streams well.", "none");
   addTable(byId("figures"), page.figures);
+  addTable(byId("sweep"), page.sweep);
   page.tables.forEach((table) => addTable(add(byId("tables"), "section"), table));
   const others = ["late", "loading", "prefetching", "cached"].map((state) => [state, `var(--${state})`]);
   for (const [name, fill] of [["drawn, coarse", levelColour(0)], ["drawn, fine", levelColour(deepest)], ...others]) {

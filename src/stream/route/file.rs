@@ -11,13 +11,13 @@ use crate::{
     georef::{Declared, Heights, Placement, PlacementOptions, Placer},
     stream::{
         camera::{Pose, Vector},
-        read_text,
+        check_version, read_text,
         scene::Site,
     },
 };
 
 pub const FORMAT: &str = "truetile-path";
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 const GEOGRAPHIC: &str = "EPSG:4979";
 
 #[derive(Clone, Debug, Default)]
@@ -50,17 +50,10 @@ pub struct Key {
 #[derive(Default, Deserialize)]
 struct Document {
     format: Option<String>,
-    version: Option<u32>,
+    version: Option<f64>,
     crs: Option<String>,
     #[serde(default)]
     poses: Vec<Key>,
-}
-
-/// A file that states no version is of the first.
-pub fn check_version(version: Option<u32>) -> Result<()> {
-    let version = version.unwrap_or(1);
-    ensure!(version == VERSION, "it is of format version {version}, and this truetile reads version {VERSION}");
-    Ok(())
 }
 
 impl Route {
@@ -70,9 +63,10 @@ impl Route {
 }
 
 fn parse(path: &Path, text: &str, site: &Site, options: &PathOptions) -> Result<Route> {
+    let is_named_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     let (crs, keys) = match text.trim_start().chars().next() {
-        Some('{') => from_json(serde_json::from_str(text)?)?,
         Some('[') => from_json(Document { poses: serde_json::from_str(text)?, ..Document::default() })?,
+        first if first == Some('{') || is_named_json => from_json(serde_json::from_str(text)?)?,
         _ => (None, table::read(text)?),
     };
     ensure!(!keys.is_empty(), "it holds no poses");
@@ -121,7 +115,7 @@ fn from_json(document: Document) -> Result<(Option<String>, Keys)> {
     if let Some(other) = document.format.filter(|format| format != FORMAT) {
         bail!("it is a {other:?} file and not a camera path");
     }
-    check_version(document.version)?;
+    check_version(document.version.unwrap_or(1.0), VERSION)?;
     Ok((document.crs, (1..).zip(document.poses).map(|(number, key)| (format!("pose {number}"), key)).collect()))
 }
 

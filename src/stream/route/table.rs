@@ -5,7 +5,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::file::{FORMAT, Key, check_version};
+use super::file::{FORMAT, Key, VERSION};
+use crate::stream::check_version;
+
+const UNITS_READ: [&str; 9] = ["", "s", "sec", "seconds", "m", "metres", "meters", "deg", "degrees"];
+const OTHER_UNITS: [&str; 7] = ["ms", "rad", "radians", "ft", "feet", "km", "mm"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Column {
@@ -18,10 +22,12 @@ enum Column {
     Angle(usize),
 }
 
-/// Letter case, punctuation and a unit in brackets do not matter, unless the unit is not the one that is read.
+/// Letter case, punctuation and a unit after the name do not matter, unless the unit is not the one that is read.
 fn column(heading: &str) -> Result<Option<Column>> {
     let lower = heading.to_lowercase();
-    let (name, unit) = lower.split_once(['(', '[']).unwrap_or((&lower, ""));
+    let is_unit = |word: &str| UNITS_READ.contains(&word) || OTHER_UNITS.contains(&word);
+    let suffixed = lower.rsplit_once(['_', ' ']).filter(|(_, word)| is_unit(word));
+    let (name, unit) = lower.split_once(['(', '[']).or(suffixed).unwrap_or((&lower, ""));
     let letters = |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>();
     let name = letters(name);
     let axis = |stems: &[&str]| {
@@ -29,7 +35,8 @@ fn column(heading: &str) -> Result<Option<Column>> {
         ["x", "y", "z"].into_iter().position(is_named)
     };
     let column = match name.as_str() {
-        "t" | "time" | "seconds" => Some(Column::Time),
+        "qw" => bail!("quaternions are not read; give heading, pitch and roll, or a direction"),
+        "t" | "time" | "timestamp" | "seconds" => Some(Column::Time),
         "easting" => Some(Column::Position(0)),
         "northing" => Some(Column::Position(1)),
         "lon" | "lng" | "long" | "longitude" => Some(Column::Geographic(0)),
@@ -43,7 +50,7 @@ fn column(heading: &str) -> Result<Option<Column>> {
             .or(axis(&["up", "u"]).map(Column::Up))
             .or(axis(&["target"]).map(Column::Target)),
     };
-    let is_read = ["", "s", "sec", "seconds", "m", "metres", "meters", "deg", "degrees"].contains(&&*letters(unit));
+    let is_read = UNITS_READ.contains(&&*letters(unit));
     ensure!(column.is_none() || is_read, "the column {heading:?} must be in seconds, metres or degrees");
     Ok(column)
 }
@@ -56,7 +63,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Result<(usize, Vec<St
         let record = record?;
         // The reader's own line number is that of the blank lines before the record.
         let start = record.position().map_or(0, |position| position.byte() as usize);
-        let start = start + text.as_bytes()[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        let start = start + text.as_bytes()[start..].iter().take_while(|&&byte| byte == b'\n').count();
         counted = (start, counted.1 + memchr::memchr_iter(b'\n', &text.as_bytes()[counted.0..start]).count());
         let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty());
         Ok((counted.1, cells.map(|cell| cell.trim_matches('"').to_owned()).collect()))
@@ -69,12 +76,19 @@ fn is_header(cells: &[String]) -> bool {
     has_both(Column::Position) || has_both(Column::Geographic)
 }
 
+/// A spreadsheet's errors, such as `#REF!` and `#N/A`, are not comments.
+fn is_comment(first_cell: &str) -> bool {
+    let is_error = first_cell == "#N/A" || (first_cell.ends_with(['!', '?']) && !first_cell.contains(' '));
+    first_cell.starts_with('#') && !is_error
+}
+
 /// Each pose, with where it is in the file.
 pub fn read(text: &str) -> Result<Vec<(String, Key)>> {
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     for line in text.lines().take_while(|line| line.trim_start_matches('"').starts_with('#')) {
         if let Some((_, rest)) = line.split_once(FORMAT) {
             let digits = rest.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
-            check_version(digits.and_then(|digits| digits.parse().ok()))?;
+            check_version(digits.and_then(|digits| digits.parse().ok()).unwrap_or(1.0), VERSION)?;
         }
     }
     let header_in = |separator| {
@@ -90,7 +104,7 @@ pub fn read(text: &str) -> Result<Vec<(String, Key)>> {
     let mut keys = Vec::new();
     for row in rows(text, separator) {
         let (line, cells) = row?;
-        if line <= header_line || cells.iter().all(String::is_empty) || cells[0].starts_with('#') || cells == headings {
+        if line <= header_line || cells.iter().all(String::is_empty) || is_comment(&cells[0]) || cells == headings {
             continue;
         }
         let key = key(&headings, &columns, &cells, separator).with_context(|| format!("line {line}"))?;

@@ -108,7 +108,7 @@ impl Scene {
         relate(&mut nodes, client, |id| &tileset.tiles[tiles[id]]);
         Ok(Self {
             client,
-            top_error: tileset.top_level_error() * tileset.root().scale(),
+            top_error: tileset.top_level_error() * last_made(&tileset).scale(),
             site: Site::of(&tileset).context("the tileset has no extent")?,
             heights: Heights::of(tileset.root()),
             payloads: tiles.iter().map(|_| OnceLock::new()).collect(),
@@ -210,6 +210,19 @@ fn node(
         always_refines: false,
         limits: has_limits.then(|| Box::new(Limits { content, request })),
     })
+}
+
+/// The tile of the entry file that CesiumJS constructs last. It means to scale the top-level error by the root's
+/// transform, but each tile does so while it has yet to be given its parent.
+fn last_made(tileset: &Tileset) -> &Tile {
+    let (mut last, mut pending) = (tileset::ROOT, vec![tileset::ROOT]);
+    while let Some(tile) = pending.pop().map(|id| &tileset.tiles[id]) {
+        if !tile.is_handover() {
+            pending.extend(&tile.children);
+            last = tile.children.last().copied().unwrap_or(last);
+        }
+    }
+    &tileset.tiles[last]
 }
 
 /// CesiumJS heeds a content's volume only where the tile has one content.

@@ -6,7 +6,7 @@ use super::{Shape, content_volume};
 use crate::{
     geometry::Aabb,
     georef::{LocalFrame, ellipsoid},
-    stream::camera::Vector,
+    stream::{camera::Vector, spread::Spread},
     tileset::{PlacedVolume, Tile, Tileset},
 };
 
@@ -19,13 +19,17 @@ pub struct Site {
     /// The volumes of the finest tiles, in `frame`. A root's own volume is often far larger than what it holds.
     pub finest: Vec<Aabb>,
     pub bounds: Aabb,
+    /// The median diameter of the finest tiles.
+    pub finest_diameter: f64,
+    /// The median error that they remove, which is their parents'.
+    pub last_error: f64,
 }
 
 impl Site {
     pub fn of(tileset: &Tileset) -> Option<Self> {
         let root = Shape::of(&tileset.root().placed_volume())?;
-        let mut shapes: Vec<_> =
-            tileset.full_detail().iter().filter_map(|&id| Shape::of(&tileset.tiles[id].placed_volume())).collect();
+        let tiles: Vec<_> = tileset.full_detail().iter().map(|&id| &tileset.tiles[id]).collect();
+        let mut shapes: Vec<_> = tiles.iter().filter_map(|tile| Shape::of(&tile.placed_volume())).collect();
         if shapes.is_empty() {
             shapes.push(root);
         }
@@ -38,7 +42,14 @@ impl Site {
             .map(|[min, max]| Aabb { min, max })
             .collect();
         let bounds = finest.iter().copied().fold(Aabb::EMPTY, Aabb::union);
-        (bounds.diagonal() > 0.0 && bounds.diagonal() < 1e30).then_some(Self { frame, finest, bounds })
+        let parents = tiles.iter().filter_map(|tile| tile.parent).map(|parent| &tileset.tiles[parent]);
+        (bounds.diagonal() > 0.0 && bounds.diagonal() < 1e30).then(|| Self {
+            frame,
+            finest_diameter: Spread::of(finest.iter().map(Aabb::diagonal).collect()).median,
+            last_error: Spread::of(parents.map(Tile::scaled_error).collect()).median,
+            finest,
+            bounds,
+        })
     }
 
     pub fn radius(&self) -> f64 {

@@ -29,7 +29,7 @@ pub const SIGNATURE: &str = r#"{"format":"truetile-trace""#;
 #[derive(Serialize, Deserialize)]
 struct Header {
     format: String,
-    version: u32,
+    version: serde_json::Number,
     client: Option<Client>,
 }
 
@@ -89,7 +89,7 @@ pub struct Writer<'a, W> {
 impl<'a, W: Write> Writer<'a, W> {
     pub fn new(scene: &'a Scene, out: W) -> Self {
         let mut writer = Self { scene, out, camera: None, drawn: Vec::new(), written: Ok(()) };
-        writer.write_line(&Header { format: FORMAT.into(), version: VERSION, client: Some(scene.client) });
+        writer.write_line(&Header { format: FORMAT.into(), version: VERSION.into(), client: Some(scene.client) });
         writer
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,6 +11,7 @@ use crate::{
     Warning,
     stream::{
         camera::{Camera, Pose, Viewport},
+        check_version,
         client::{Client, Events, Frame, Seen, Size},
         poses::Selected,
         read_text,
@@ -33,11 +34,11 @@ impl Trace {
 
     pub fn parse(text: &str) -> Result<Self> {
         let numbered: Vec<_> = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
-        let header = numbered.first().and_then(|(_, line)| serde_json::from_str::<Header>(line).ok());
-        let Some(Header { version, client, .. }) = header.filter(|header| header.format == FORMAT) else {
-            bail!(r#"its first line must be like {{"format":"{FORMAT}","version":{VERSION},"client":"cesiumjs"}}"#);
-        };
-        ensure!(version == VERSION, "it is of format version {version}, and this truetile reads version {VERSION}");
+        let expected = format!(r#"its first line must be like {{"format":"{FORMAT}","version":{VERSION}}}"#);
+        let first_line = numbered.first().map_or("", |(_, line)| line);
+        let Header { format, version, client } = serde_json::from_str(first_line).context(expected.clone())?;
+        ensure!(format == FORMAT, "{expected}, and says {format:?}");
+        check_version(version.as_f64().unwrap_or(f64::NAN), VERSION)?;
         let parsed: Vec<_> =
             numbered[1..].par_iter().map(|(number, line)| (number, serde_json::from_str(line))).collect();
         let mut lines: Vec<(Line, Camera)> = Vec::new();

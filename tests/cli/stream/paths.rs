@@ -49,7 +49,8 @@ fn the_samples_of_version_1_open_and_agree_however_they_are_saved() {
         text(&scratch, "path.json"),
         csv.replace(',', ";").replace('.', ","),
         csv.replace(',', "\t").replace('\n', "\r\n\r\n"),
-        csv.replace(',', "  "),
+        csv.replace(',', "  ").replace('\n', "\r"),
+        csv.replace("pitch", "pitch_deg"),
         format!("\u{feff}Morning flight,,\n\n{}", csv.to_uppercase().replace("TIME", "Time (s)")),
     ];
     for spelling in spellings {
@@ -110,6 +111,8 @@ fn mistakes_are_named_with_their_place() {
         ("x,y,z\n1,2,high", "line 2: column \"z\": \"high\" is not a number"),
         ("x,y,z\n1,5,2,5,30", "line 2: there are 5 cells"),
         ("x,y,z\n\"1,500\",2,30", "ambiguous"),
+        ("x,y,z\n#REF!,2,30\n1,2,30", "line 2"),
+        ("x,y,z,qx,qy,qz,qw\n1,2,30,0,0,0,1", "quaternions"),
         ("x,y\n1,2", "three columns"),
         ("time (ms),x,y,z\n0,1,2,30", "must be in seconds"),
         ("# truetile-path 2\nx,y,z\n1,2,30", "format version 2"),
