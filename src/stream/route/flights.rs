@@ -86,7 +86,7 @@ impl Flight {
                 let ceiling = site.finest.iter().filter(is_beneath).map(|tile| tile.max[2]).reduce(f64::max);
                 // Low enough to call for the finest level on an ordinary screen, yet not skimming it.
                 let sharp = Lens::new(1080.0, TAU / 6.0).refine_distance(site.last_error, DEFAULT_THRESHOLD);
-                let range = sharp.max(site.finest_diameter / 8.0).min(size * 0.15);
+                let range = (0.8 * sharp).max(site.finest_diameter / 8.0).min(size * 0.15);
                 let target = at_height(centre + along * (share - 0.5), ceiling.unwrap_or(site.bounds.max[2]));
                 looking_at(target, heading, DOWNWARD, range)
             }
