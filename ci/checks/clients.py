@@ -130,7 +130,9 @@ def compare(case: Case, client: str, poses: list[Pose], scratch: Path, failures:
     simulated = [ours(case.entry, client, poses, scratch, nudge) for nudge in (1, 1 - ROUNDING, 1 + ROUNDING)]
     for index, selected in enumerate(real):
         if not any(agree(selected, variant[index]) for variant in simulated):
-            failures.append(f"{case.name}: {json.dumps(poses[index])}\n{client}: {selected}\nours: {simulated[0][index]}")
+            failures.append(
+                f"{case.name}: {json.dumps(poses[index])}\n{client}: {selected}\nours: {simulated[0][index]}"
+            )
     views = {frozenset(tile["uri"] for tile in selected) for selected in real}
     if len(views) < 2:
         failures.append(f"{case.name}: every pose shows the same tiles, which proves little")

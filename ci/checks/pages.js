@@ -4,17 +4,12 @@
 //   node pages.js viewer URL FOLDER
 //   node pages.js flight URL FOLDER LATENCY_MS MBIT    saves the trace of a flyover on a throttled network
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
 import path from "node:path";
-import { chromium } from "playwright-core";
+import { launch } from "./chromium.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
 const HOSTILE = "<img src=x onerror=alert(1)>";
-const FLAGS = [
-  "--disable-background-networking", "--disable-component-update", "--use-angle=swiftshader", "--enable-unsafe-swiftshader",
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-];
 const [task, url, folder, ...numbers] = process.argv.slice(2);
 
 /** @type {(page: Page, name: string) => Promise<Buffer>} */
@@ -113,11 +108,7 @@ async function flight(page) {
   await save(page, "#save-trace");
 }
 
-const executablePath = ["chromium", "chromium-browser", "google-chrome"]
-  .flatMap((name) => (process.env.PATH ?? "").split(path.delimiter).map((place) => path.join(place, name)))
-  .find((file) => existsSync(file));
-assert.ok(executablePath, "no Chromium on PATH");
-const browser = await chromium.launch({ executablePath, args: FLAGS });
+const browser = await launch();
 // A page that never settles must fail the check, not hang it.
 const watchdog = setTimeout(() => browser.close(), 600_000);
 /** @type {string[]} */

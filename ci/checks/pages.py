@@ -23,7 +23,14 @@ HOSTILE = "<img src=x onerror=alert(1)>"
 @contextmanager
 def viewer(tileset: Path) -> Iterator[str]:
     """Serve a tileset with the outside checks' copy of CesiumJS, and give the address."""
-    command = [TRUETILE, "view", tileset, "--cesium", tools() / "cesium/node_modules/cesium", "--json"]
+    command: list[str | Path] = [
+        TRUETILE,
+        "view",
+        tileset,
+        "--cesium",
+        tools() / "cesium/node_modules/cesium",
+        "--json",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout

@@ -124,7 +124,12 @@ pub fn settle(path: &Path, scene: &Scene, defaults: &Defaults, warnings: &mut Ve
     let visits = views.par_chunk_by(|_, next| next.keep).flat_map_iter(|views| {
         let scene = views[0].tileset.as_deref().map_or(scene, |name| &others[name]);
         // Neither the order nor the pace of requests bears on where they end.
-        let profile = Profile { requests_in_flight: usize::MAX, traversal_seconds: None, ..views[0].profile };
+        let profile = Profile {
+            requests_in_flight: usize::MAX,
+            traversal_seconds: None,
+            preparation_frames: 0,
+            ..views[0].profile
+        };
         let settings = Settings { profile, link: Link::INSTANT, prefetch: None, fade_frames: 0 };
         let mut session = Session::new(scene, settings, views[0].camera);
         views.iter().map(move |view| settle_one(scene, &mut session, view))

@@ -157,7 +157,7 @@ impl<'a> Session<'a> {
 
     pub fn step(&mut self, time: f64, camera: Camera) -> &Frame {
         let mut events = Events::default();
-        self.store.begin_frame(time, self.settings.profile.disposals_per_frame, &mut events);
+        self.store.begin_frame(time, &self.settings.profile, &mut events);
         self.follow(time, &camera);
         self.adjust_threshold(&camera);
         self.frame.traversed = self.is_walk_due(time, &camera, &events);

@@ -77,14 +77,13 @@ impl Network {
         cancelled.extend(self.transfers.extract_if(.., |transfer| is_unwanted(transfer.node)).map(|gone| gone.node));
     }
 
-    /// Moves the clock on, and appends the tiles that have been decoded by then to `ready`.
-    pub fn advance(&mut self, time: f64, ready: &mut VecDeque<NodeId>) {
+    /// Moves the clock on, and returns the tiles that have been decoded by then.
+    pub fn advance(&mut self, time: f64) -> Vec<NodeId> {
         while self.now < time {
             self.run_to_next_event(time);
         }
-        while let Some((node, _)) = self.decoding.pop_front_if(|&mut (_, ready_at)| ready_at <= time) {
-            ready.push_back(node);
-        }
+        let decoded = self.decoding.partition_point(|&(_, ready_at)| ready_at <= time);
+        self.decoding.drain(..decoded).map(|(node, _)| node).collect()
     }
 
     /// Runs until a transfer starts or ends, which changes the share of the others, or until `limit`.
@@ -137,9 +136,9 @@ mod tests {
     fn transfers_share_the_link_and_then_queue_for_the_decoder() {
         // The small files end together at 1 + 3 s and the large one 2 s later.
         let mut network = loaded(&[300, 100, 100]);
-        let mut ready = VecDeque::new();
+        let mut ready = Vec::new();
         for (time, expected) in [(4.49, &[][..]), (4.51, &[1]), (5.01, &[1, 2]), (6.49, &[1, 2]), (6.51, &[1, 2, 0])] {
-            network.advance(time, &mut ready);
+            ready.extend(network.advance(time));
             assert_eq!(ready, expected, "at {time} s");
         }
         assert!(network.is_idle());
@@ -149,10 +148,10 @@ mod tests {
     #[test]
     fn a_cancelled_transfer_costs_what_had_arrived_and_frees_its_share() {
         let mut network = loaded(&[1000, 200]);
-        let (mut ready, mut cancelled) = (VecDeque::new(), Vec::new());
-        network.advance(3.0, &mut ready);
+        let mut cancelled = Vec::new();
+        assert!(network.advance(3.0).is_empty());
         network.cancel(|node| node == 0, &mut cancelled);
-        network.advance(4.51, &mut ready);
-        assert_eq!((cancelled, ready, network.received_bytes()), (vec![0], [1].into(), 300));
+        let ready = network.advance(4.51);
+        assert_eq!((cancelled, ready, network.received_bytes()), (vec![0], vec![1], 300));
     }
 }

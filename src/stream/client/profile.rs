@@ -84,6 +84,8 @@ pub struct Profile {
     pub cancels: bool,
     /// The least time between traversals while the camera moves; with it, a still camera causes none.
     pub traversal_seconds: Option<f64>,
+    /// From a decoded tile to one that can be drawn. CesiumJS builds a model in steps, one a frame.
+    pub preparation_frames: usize,
     pub disposals_per_frame: usize,
     pub budget: Budget,
 }
@@ -126,6 +128,7 @@ impl Client {
             requests_in_flight: 6,
             cancels: true,
             traversal_seconds: Some(0.2),
+            preparation_frames: 0,
             disposals_per_frame: 4,
             budget: Budget {
                 size: Size { bytes: 512 * MIB, tiles: UNLIMITED },
@@ -152,6 +155,7 @@ impl Client {
                 order: Order::Foveated,
                 culls_while_moving: true,
                 requests_in_flight: 18,
+                preparation_frames: 3,
                 budget: Budget {
                     size: Size { bytes: 512 * MIB, tiles: UNLIMITED },
                     overflow: Size { bytes: 512 * MIB, tiles: UNLIMITED },

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Events,
+    Events, Profile,
     cache::{Budget, Cache, Claim, Size, WhenFull},
     network::{Link, Network},
     traversal::Load,
@@ -16,7 +16,9 @@ pub struct Store<'a> {
     pub loads: Vec<Load>,
     pub cache: Cache,
     pub network: Network,
-    /// Decoded, and waiting for memory.
+    /// The tiles decoded in each of the last frames, the oldest first.
+    preparing: VecDeque<Vec<NodeId>>,
+    /// Prepared, and waiting for memory.
     arrived: VecDeque<NodeId>,
     /// What the tiles on their way will take.
     reserved: Size,
@@ -34,6 +36,7 @@ impl<'a> Store<'a> {
             loads: vec![Load::Absent; scene.ids().len()],
             cache: Cache::new(scene.ids().len()),
             network: Network::new(link),
+            preparing: VecDeque::new(),
             arrived: VecDeque::new(),
             reserved: Size::default(),
             undisposed: VecDeque::new(),
@@ -61,14 +64,17 @@ impl<'a> Store<'a> {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.network.is_idle() && !self.is_blocked() && !self.is_disposing()
+        self.network.is_idle() && self.preparing.iter().all(Vec::is_empty) && !self.is_blocked() && !self.is_disposing()
     }
 
-    /// Frees up to `disposals` evicted tiles, and takes in what has been decoded by `time`.
-    pub fn begin_frame(&mut self, time: f64, disposals: usize, events: &mut Events) {
-        self.disposals_left = disposals;
+    /// Frees some evicted tiles, and takes in what is ready by `time`.
+    pub fn begin_frame(&mut self, time: f64, profile: &Profile, events: &mut Events) {
+        self.disposals_left = profile.disposals_per_frame;
         self.dispose();
-        self.network.advance(time, &mut self.arrived);
+        self.preparing.push_back(self.network.advance(time));
+        if self.preparing.len() > profile.preparation_frames {
+            self.arrived.extend(self.preparing.pop_front().into_iter().flatten());
+        }
         while self.budget.when_full != WhenFull::RaiseThreshold || self.resident().fits(self.budget.ceiling()) {
             let Some(id) = self.arrived.pop_front() else { break };
             let size = self.scene.size(id);

@@ -135,8 +135,8 @@ fn a_fade_is_linear_and_holds_the_parent_until_it_ends() {
     let [far, near] = [2000.0, 400.0].map(|height| camera(looking_down(500.0, 500.0, height)));
     let mut session = Session::new(&scene, settings, far);
     let mut ramp = Vec::new();
-    for frame in 0..20 {
-        let frame = session.step(frame.into(), if frame < 3 { far } else { near });
+    for frame in 0..24 {
+        let frame = session.step(frame.into(), if frame < 6 { far } else { near });
         assert_eq!(frame.held == [Scene::ROOT], !frame.fading.is_empty());
         ramp.extend(frame.fading.first().map(|&(_, opacity)| opacity * 8.0));
     }
