@@ -99,7 +99,7 @@ struct Level {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let paths = paths(&args)?;
-    let loaded = source::load(&args.source, &ReadOptions { geometry_only: true, ..ReadOptions::default() })?;
+    let loaded = source::load(&args.source, &ReadOptions { allow_missing_textures: true, ..ReadOptions::default() })?;
     let (mesh, mut warnings) = (&loaded.model.mesh, loaded.warnings);
     if loaded.model.materials.len() > 1 || loaded.model.is_textured() || !mesh.uvs.is_empty() {
         let message = "levels keep positions and vertex colours only; `truetile build` keeps materials and textures";
