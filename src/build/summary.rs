@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::manifest::{Manifest, TileRecord};
-use crate::deviation::{Distance, Metric};
+use crate::{
+    deviation::{Distance, Metric},
+    tileset::DEFAULT_THRESHOLD,
+};
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -11,7 +14,7 @@ pub struct Summary {
     /// Of every file but the manifest.
     pub bytes: u64,
     pub levels: Vec<Level>,
-    /// The threshold at which the 95th percentile of a typical tile's deviation covers a pixel.
+    /// The threshold at which the 95th percentile of a typical tile's deviation covers a pixel, or 16 if that is less.
     pub one_pixel_screen_space_error: Option<f64>,
 }
 
@@ -43,7 +46,9 @@ impl Summary {
             level.deviation = level.deviation.max(larger(tile, |distance| distance.upper));
             level.p95 = level.p95.max(p95);
             level.geometric_error = level.geometric_error.max(tile.geometric_error);
-            ratios.extend(Some(tile.geometric_error / p95).filter(|ratio| ratio.is_normal()));
+            // Where most of a tile is exact, as in a city, its 95th percentile says nothing of what shows.
+            let typical = p95.max(tile.geometric_error / DEFAULT_THRESHOLD);
+            ratios.extend(Some(tile.geometric_error / typical).filter(|ratio| ratio.is_normal()));
         }
         ratios.sort_by(f64::total_cmp);
         Self {
