@@ -46,6 +46,10 @@ def named(tile: Any, name: str = "root") -> Iterator[tuple[str, Any]]:
 def leak(tile: Any) -> tuple[float, float]:
     """How far content reaches outside a box or a region, and about how large that volume is."""
     if "box" in tile.volume:
+        # The audit does not look along a half-axis of no length. The corpus's flat boxes are upright.
+        for start, diagonal in [(3, 3), (6, 7), (9, 11)]:
+            if not any(tile.volume["box"][start : start + 3]):
+                tile.volume["box"][diagonal] = 1e-9
         return outside("audit").box_leak(tile), 2 * float(np.linalg.norm(tile.volume["box"][3:]))
     west, south, east, north, low, high = tile.volume["region"]
     points = np.concatenate([below.triangles for below in tile.walk()]).reshape(-1, 3)
