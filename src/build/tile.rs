@@ -15,7 +15,7 @@ use crate::{
     geometry::{Aabb, LatticePoint, Model, normals, weld},
     lod::{
         seams::Seam,
-        simplify::{Simplified, Target, simplify},
+        simplify::{Simplified, Target},
     },
 };
 
@@ -103,8 +103,7 @@ impl Tiler<'_> {
         let seam = Seam::join(children.iter().map(|child| &child.seam));
         let painted_children: Vec<&Painted> = children.iter().filter_map(|child| child.painted.as_ref()).collect();
         let target = self.target(&children, &painted_children);
-        let Simplified { working, drawn, colour_detail } =
-            simplify(&merged.mesh, &seam.locks(&merged.mesh.positions), &target);
+        let Simplified { working, drawn, colour_detail } = paint::reduce(&merged, &seam, &target, &painted_children);
 
         let is_thinned = drawn.is_some();
         let working = merged.with_mesh(working);

@@ -3,34 +3,35 @@
 //! A chart's gutter takes that chart's colours alone. Free space blends its surroundings, because
 //! a smooth image costs the fewest bytes.
 
-use std::array::from_fn;
-
 use super::{
     Pixels,
     pack::{CELL, FREE, Placement, Sheet},
+    pixels::{ONES, gather, spread},
 };
 use crate::geometry::Rgba;
 
 pub struct Canvas<'a> {
     sheet: &'a Sheet,
     pixels: Pixels,
-    painted: Vec<bool>,
+    /// 1 for each texel that a chart has set.
+    painted: Vec<u8>,
 }
 
-/// A sum of texels and how many they are.
+/// A sum of at most 16 texels, each channel in 16 bits, and how many they are.
 #[derive(Clone, Copy, Default)]
-struct Sum([u32; 4], u32);
+struct Sum(u64, u32);
 
 impl Sum {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, texel: Rgba, weight: u32) {
-        *self = Self(from_fn(|channel| self.0[channel] + weight * u32::from(texel[channel])), self.1 + weight);
+        *self = Self(self.0 + spread(texel) * u64::from(weight), self.1 + weight);
     }
 
-    #[inline]
+    #[inline(always)]
     fn mean(self) -> Option<Rgba> {
-        let share = 1.0 / self.1 as f32;
-        (self.1 > 0).then(|| self.0.map(|sum| (sum as i32 as f32 * share + 0.5) as u8))
+        let share = ((1u32 << 16) + self.1 / 2).checked_div(self.1)?;
+        let lane = |shift: u32| ((u32::from((self.0 >> shift) as u16) * share + (1 << 15)) >> 16) as u8;
+        Some([lane(0), lane(32), lane(16), lane(48)])
     }
 }
 
@@ -43,50 +44,61 @@ struct Grid {
 impl<'a> Canvas<'a> {
     pub fn new(sheet: &'a Sheet) -> Self {
         let [width, height] = sheet.texels();
-        Self { sheet, pixels: Pixels::new(width, height), painted: vec![false; width * height] }
+        Self { sheet, pixels: Pixels::new(width, height), painted: vec![0; width * height] }
     }
 
-    /// Copies the texels of a chart's own image where `shown` is set, all of which are in its cells.
-    pub fn paint(&mut self, placement: &Placement, chart: &Pixels, shown: &[bool]) {
+    /// Copies the texels of a chart's own image where `shown` is 1, all of which are in its cells.
+    pub fn paint(&mut self, placement: &Placement, chart: &Pixels, shown: &[u8]) {
         let origin = placement.origin[1] * self.pixels.width + placement.origin[0];
         let steps = if placement.transposed { [self.pixels.width, 1] } else { [1, self.pixels.width] };
         for (y, (texels, shown)) in chart.texels.chunks(chart.width).zip(shown.chunks(chart.width)).enumerate() {
             let start = origin + y * steps[1];
             if placement.transposed {
-                for (x, &texel) in texels.iter().enumerate().filter(|&(x, _)| shown[x]) {
-                    (self.pixels.texels[start + x * steps[0]], self.painted[start + x * steps[0]]) = (texel, true);
+                for (x, &texel) in texels.iter().enumerate().filter(|&(x, _)| shown[x] == 1) {
+                    (self.pixels.texels[start + x * steps[0]], self.painted[start + x * steps[0]]) = (texel, 1);
                 }
                 continue;
             }
-            let mut x = 0;
-            while let Some(skipped) = memchr::memchr(1, bytemuck::cast_slice(&shown[x..])) {
-                x += skipped;
-                let length = memchr::memchr(0, bytemuck::cast_slice(&shown[x..])).unwrap_or(shown.len() - x);
-                self.pixels.texels[start + x..][..length].copy_from_slice(&texels[x..][..length]);
-                self.painted[start + x..][..length].fill(true);
-                x += length;
+            let row = self.pixels.texels[start..].iter_mut().zip(&mut self.painted[start..]);
+            for ((own, painted), (&texel, &shown)) in row.zip(texels.iter().zip(shown)) {
+                let keep = u32::from(shown).wrapping_sub(1);
+                *own = (u32::from_ne_bytes(*own) & keep | u32::from_ne_bytes(texel) & !keep).to_ne_bytes();
+                *painted |= shown;
             }
         }
     }
 
     pub fn finish(mut self) -> Pixels {
         let [columns, rows] = self.sheet.size;
-        let cells = || (0..rows).flat_map(|y| (0..columns).map(move |x| [x, y]));
-        let counts: Vec<u8> = cells().map(|cell| self.painted_in(cell)).collect();
-        let is_full = |cell: usize| usize::from(counts[cell]) == CELL * CELL;
+        let mut counts = vec![0; columns * rows];
+        for (y, painted) in self.painted.chunks(self.pixels.width).enumerate() {
+            for (count, &four) in counts[y / CELL * columns..].iter_mut().zip(painted.as_chunks().0) {
+                *count += (u32::from_ne_bytes(four).wrapping_mul(0x0101_0101) >> 24) as u8;
+            }
+        }
         let mut grid = Grid { size: self.sheet.size, colours: vec![None; counts.len()] };
-        for (index, cell) in cells().enumerate().filter(|&(index, _)| counts[index] > 0) {
-            // Deep inside a chart, one texel stands for the cell well enough.
-            let is_deep = is_full(index) && grid.around(cell).iter().all(|&other| is_full(other));
-            let corner = self.first_texel(cell);
-            grid.colours[index] = if is_deep { Some(self.pixels.texels[corner]) } else { self.mean(corner, CELL) };
+        let mut unfinished = Vec::new();
+        for (y, counts) in counts.chunks(columns).enumerate() {
+            for (x, &count) in counts.iter().enumerate() {
+                let corner = self.first_texel([x, y]);
+                // A full cell only guides the fill beside it, for which one texel is enough.
+                grid.colours[y * columns + x] = if usize::from(count) == CELL * CELL {
+                    Some(self.pixels.texels[corner + self.pixels.width + 1])
+                } else {
+                    unfinished.push(([x, y], count > 0));
+                    (count > 0).then(|| self.sum(corner, CELL).mean()).flatten()
+                };
+            }
         }
         grid.spread_within(&self.sheet.owners);
         let colours = grid.blended();
-        for (index, cell) in cells().enumerate().filter(|&(index, _)| !is_full(index)) {
-            let owner = self.sheet.owners[index];
-            let own = |other: usize| if owner == FREE || self.sheet.owners[other] == owner { other } else { index };
-            self.fill_cell(cell, grid.around(cell).map(|other| colours[own(other)]), counts[index] > 0);
+        for (cell, has_paint) in unfinished {
+            let (others, mut around) = (grid.around(cell), [[0; 4]; 9]);
+            let (index, owner) = (others[4], self.sheet.owners[others[4]]);
+            for (colour, other) in around.iter_mut().zip(others) {
+                *colour = colours[if (owner == FREE) | (self.sheet.owners[other] == owner) { other } else { index }];
+            }
+            self.fill_cell(cell, around, has_paint);
         }
         self.pixels
     }
@@ -95,45 +107,43 @@ impl<'a> Canvas<'a> {
         (y * self.pixels.width + x) * CELL
     }
 
-    #[inline]
-    fn painted_in(&self, cell: [usize; 2]) -> u8 {
-        let row = |y: usize| &self.painted[self.first_texel(cell) + y * self.pixels.width..][..CELL];
-        (0..CELL).map(|y| row(y).iter().map(|&painted| u8::from(painted)).sum::<u8>()).sum()
-    }
-
-    /// The mean of the painted texels in a square.
+    /// Of the painted texels in a square. The others are still zero.
     #[inline(always)]
-    fn mean(&self, corner: usize, side: usize) -> Option<Rgba> {
-        let mut sum = Sum::default();
-        for start in (0..side).map(|y| corner + y * self.pixels.width) {
+    fn sum(&self, corner: usize, side: usize) -> Sum {
+        let (mut lanes, mut count) = (0, 0);
+        for y in 0..side {
+            let start = corner + y * self.pixels.width;
             for (&texel, &painted) in self.pixels.texels[start..][..side].iter().zip(&self.painted[start..][..side]) {
-                sum.add(texel, painted.into());
+                (lanes, count) = (lanes + spread(texel), count + u32::from(painted));
             }
         }
-        sum.mean()
+        Sum(lanes, count)
     }
 
     /// Interpolates between the colours of the nine cells `around`, except right beside painted texels.
+    #[inline]
     fn fill_cell(&mut self, cell: [usize; 2], around: [Rgba; 9], has_paint: bool) {
-        // The share, in eighths, of the cells before, at and after each texel.
-        const SHARES: [[u16; 3]; CELL] = [[3, 5, 0], [1, 7, 0], [0, 7, 1], [0, 5, 3]];
-        let rows: [[u16; 16]; 3] = from_fn(|row| {
-            from_fn(|i| (0..3).map(|column| SHARES[i / 4][column] * u16::from(around[3 * row + column][i % 4])).sum())
-        });
-        let (corner, width) = (self.first_texel(cell), self.pixels.width);
-        let beside: [Option<Rgba>; 4] =
-            from_fn(|i| if has_paint { self.mean(corner + i / 2 * 2 * width + i % 2 * 2, 2) } else { None });
-        for (y, shares) in SHARES.into_iter().enumerate() {
-            let smooth: [u8; 16] =
-                from_fn(|i| (((0..3).map(|row| shares[row] * rows[row][i]).sum::<u16>() + 32) / 64) as u8);
-            let start = corner + y * width;
-            let texels = &mut self.pixels.texels[start..][..CELL];
-            if !has_paint {
-                texels.copy_from_slice(smooth.as_chunks().0);
-                continue;
+        // Along an axis, the cell that each texel leans toward, and by how many eighths.
+        const LEANS: [(usize, u64); CELL] = [(0, 3), (0, 1), (2, 1), (2, 3)];
+        let mut rows = [[0; CELL]; 3];
+        for (row, around) in rows.iter_mut().zip(around.as_chunks::<3>().0) {
+            for (sum, (other, share)) in row.iter_mut().zip(LEANS) {
+                *sum = spread(around[1]) * (8 - share) + spread(around[other]) * share;
             }
-            for x in (0..CELL).filter(|x| !self.painted[start + x]) {
-                texels[x] = beside[y / 2 * 2 + x / 2].unwrap_or(smooth.as_chunks().0[x]);
+        }
+        let (corner, width) = (self.first_texel(cell), self.pixels.width);
+        let mut beside = [None; 4];
+        for (i, mean) in beside.iter_mut().enumerate().filter(|_| has_paint) {
+            *mean = self.sum(corner + i / 2 * 2 * width + i % 2 * 2, 2).mean();
+        }
+        for (y, (other, share)) in LEANS.into_iter().enumerate() {
+            let (texels, painted) =
+                (&mut self.pixels.texels[corner + y * width..][..CELL], &self.painted[corner + y * width..][..CELL]);
+            for x in 0..CELL {
+                let smooth = gather((rows[1][x] * (8 - share) + rows[other][x] * share + 32 * ONES) >> 6);
+                let fill = u32::from_ne_bytes(beside[y / 2 * 2 + x / 2].unwrap_or(smooth));
+                texels[x] =
+                    (u32::from_ne_bytes(texels[x]) | fill & u32::from(painted[x]).wrapping_sub(1)).to_ne_bytes();
             }
         }
     }
@@ -144,8 +154,9 @@ impl Grid {
     #[inline]
     fn around(&self, [x, y]: [usize; 2]) -> [usize; 9] {
         let near = |at: usize, count: usize| [at.saturating_sub(1), at, (at + 1).min(count - 1)];
-        let (columns, rows) = (near(x, self.size[0]), near(y, self.size[1]));
-        from_fn(|i| rows[i / 3] * self.size[0] + columns[i % 3])
+        let ([left, _, right], rows) = (near(x, self.size[0]), near(y, self.size[1]));
+        let [a, b, c] = [rows[0] * self.size[0], y * self.size[0], rows[2] * self.size[0]];
+        [a + left, a + x, a + right, b + left, b + x, b + right, c + left, c + x, c + right]
     }
 
     /// Grows each chart's colours into the rest of its cells.
@@ -186,9 +197,11 @@ impl Grid {
         }
         let texels = Self { size, colours: sums.into_iter().map(Sum::mean).collect() }.blended();
         let coarse = Pixels { width: size[0], height: size[1], texels };
-        let at = |x: usize, y: usize| {
-            self.colours[y * width + x].unwrap_or_else(|| coarse.sample([x, y].map(|at| (at as f32 + 0.5) / 2.0)))
-        };
-        (0..height).flat_map(|y| (0..width).map(move |x| at(x, y))).collect()
+        let mut colours = Vec::with_capacity(width * height);
+        for (y, row) in (0..).zip(self.colours.chunks(width)) {
+            let from_coarse = |x: i32| coarse.sample([(x as f32 + 0.5) / 2.0, (y as f32 + 0.5) / 2.0]);
+            colours.extend((0..).zip(row).map(|(x, colour)| colour.unwrap_or_else(|| from_coarse(x))));
+        }
+        colours
     }
 }

@@ -16,6 +16,13 @@ use crate::geometry::{
     triangle::{Triangle, add, cross, dot, length, normal, scale, sub, unit},
 };
 
+/// The area that a texel of seam is worth, in texels.
+const SEAM_PRICE: f64 = 8.0;
+/// A triangle slanted by more than this stretches its texels too visibly.
+const LEAST_COSINE: f64 = 0.35;
+/// A triangle that spans fewer texels than this along the view may face any way.
+const SHALLOW: f64 = 1.5;
+
 /// A view from the front, along parallel rays.
 #[derive(Clone, Copy)]
 pub struct Projection {
@@ -79,7 +86,7 @@ impl Surface<'_> {
             return;
         }
         let (projection, chart) = self.project(patch, view_from(patch.axis), COARSENESS * texel_size);
-        let size = chart.size();
+        let size = chart.size;
         let mut heights = vec![f32::NAN; size[0] * size[1]];
         let (mut corners, mut covered) = (chart.corners.into_iter(), Vec::new());
         patch.triangles.retain(|&triangle| {
@@ -144,7 +151,7 @@ impl Surface<'_> {
             projection.offset[axis] += f64::from(low[axis] - MARGIN);
             corners.as_flattened_mut().iter_mut().for_each(|spot| spot[axis] = spot[axis] - low[axis] + MARGIN);
         }
-        (projection, Chart { triangles: patch.triangles.clone(), corners })
+        (projection, Chart::new(patch.triangles.clone(), corners))
     }
 }
 
@@ -169,11 +176,11 @@ struct Face {
 
 impl Face {
     /// It faces `axis`, or it is so shallow along it that being seen edge-on loses nothing.
-    fn is_seen_from(&self, axis: Point, limits: [f64; 2]) -> bool {
+    fn is_seen_from(&self, axis: Point) -> bool {
         let [b, c] = self.edges.map(|edge| dot(edge, axis));
         let facing = dot(self.normal, axis);
-        facing > 0.0 && facing * facing > limits[0] * limits[0] * dot(self.normal, self.normal)
-            || b.abs().max(c.abs()).max((b - c).abs()) < limits[1] && facing > -2.0 * limits[1]
+        facing > 0.0 && facing * facing > LEAST_COSINE * LEAST_COSINE * dot(self.normal, self.normal)
+            || b.abs().max(c.abs()).max((b - c).abs()) < SHALLOW && facing > -2.0 * SHALLOW
     }
 }
 
@@ -188,7 +195,6 @@ struct Merger<'a> {
     charts: Vec<Growing>,
     sets: Sets,
     seams: Vec<Seam>,
-    limits: [f64; 2],
 }
 
 impl<'a> Merger<'a> {
@@ -214,15 +220,13 @@ impl<'a> Merger<'a> {
             Growing { members: vec![member], normal: face.normal, axis }
         };
         let charts = (0..).zip(&faces).map(alone).collect();
-        let limits = [super::knob("COS", 0.3).into(), super::knob("DEPTH", 2.0).into()];
-        Self { triangles, faces, charts, sets: Sets::new(triangles.len()), seams, limits }
+        Self { triangles, faces, charts, sets: Sets::new(triangles.len()), seams }
     }
 
     fn run(mut self) -> Vec<Patch> {
-        let most = f64::from(super::knob("SEAM", 6.0));
         // The cheap merges come first, so that planes form before anything bends them.
         for share in [1.0 / 64.0, 1.0 / 16.0, 0.25, 0.5, 1.0, 1.0, 1.0] {
-            self.merge_cheaper_than(share * most);
+            self.merge_cheaper_than(share * SEAM_PRICE);
         }
         let patch = |chart: &Growing| Patch {
             triangles: chart.members.iter().map(|&member| self.triangles[member as usize]).collect(),
@@ -232,7 +236,7 @@ impl<'a> Merger<'a> {
     }
 
     fn sees(&self, chart: &Growing, axis: Point) -> bool {
-        let is_seen = |&member: &u32| self.faces[member as usize].is_seen_from(axis, self.limits);
+        let is_seen = |&member: &u32| self.faces[member as usize].is_seen_from(axis);
         axis == chart.axis || axis != [0.0; 3] && chart.members.iter().all(is_seen)
     }
 

@@ -28,15 +28,25 @@ pub fn cut_oversized(mut model: Model, options: &TextureOptions) -> Model {
     for coordinate in model.mesh.uvs.as_flattened_mut().as_flattened_mut() {
         *coordinate = if coordinate.is_nan() { 0.0 } else { coordinate.clamp(-UV_LIMIT, UV_LIMIT) };
     }
-    mark_reuse(&mut model, options);
-    while halve_oversized(&mut model, options) {}
+    let largest = mark_reuse(&mut model, options);
+    // No edge is longer than twice its triangle's footprint.
+    while 2.0 * (largest + 1.0) > longest_edge(options).min(options.leaf_texels() as f64)
+        && halve_oversized(&mut model, options)
+    {}
     model
 }
 
-fn mark_reuse(model: &mut Model, options: &TextureOptions) {
-    let mut drawn = vec![0.0; model.materials.len()];
+fn longest_edge(options: &TextureOptions) -> f64 {
+    f64::from(options.max_size / 3)
+}
+
+/// Returns the largest footprint.
+fn mark_reuse(model: &mut Model, options: &TextureOptions) -> f64 {
+    let (mut drawn, mut largest) = (vec![0.0; model.materials.len()], 0.0);
     for triangle in 0..model.mesh.triangles.len() {
-        drawn[model.mesh.material(triangle) as usize] += places(model, triangle).map_or(0.0, footprint);
+        let texels = places(model, triangle).map_or(0.0, footprint);
+        drawn[model.mesh.material(triangle) as usize] += texels;
+        largest = texels.max(largest);
     }
     for (material, drawn) in model.materials.iter_mut().zip(drawn) {
         let Some(image) = sharpest(material).map(|texture| texture.image) else { continue };
@@ -44,6 +54,7 @@ fn mark_reuse(model: &mut Model, options: &TextureOptions) {
         let copies = drawn / (f64::from(image.width) * f64::from(image.height));
         material.reuses_texels |= !copies.is_finite() || copies > if fits { MOST_COPIES } else { MOST_COPIES_OF_LARGE };
     }
+    largest
 }
 
 /// An edge by the positions of its ends, which neighbours share even across a UV seam.
@@ -57,7 +68,7 @@ fn edge(positions: &[Point], corners: [u32; 3], side: usize) -> Edge {
 /// Halves the longest edge of each oversized triangle. Returns whether there was one.
 fn halve_oversized(model: &mut Model, options: &TextureOptions) -> bool {
     let most_area = options.leaf_texels() as f64 / 2.0;
-    let longest_edge = f64::from(options.max_size / 3);
+    let longest_edge = longest_edge(options);
     let mut midpoints: FxHashMap<Edge, u32> = FxHashMap::default();
     let mut oversized = Vec::new();
     for triangle in 0..model.mesh.triangles.len() {

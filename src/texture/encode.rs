@@ -15,7 +15,10 @@ pub fn encode(pixels: &Pixels, map: Map, format: TextureFormat, quality: u8) -> 
         TextureFormat::Jpeg if !has_alpha => jpeg(pixels, map, quality),
         TextureFormat::Jpeg | TextureFormat::Png => png(pixels, has_alpha),
         TextureFormat::Webp => webp(pixels, quality),
-        TextureFormat::Ktx2 => anyhow::bail!("KTX2"),
+        #[cfg(feature = "ktx2")]
+        TextureFormat::Ktx2 => super::ktx2::encode(pixels, super::Encoding::of(map), quality),
+        #[cfg(not(feature = "ktx2"))]
+        TextureFormat::Ktx2 => anyhow::bail!("this truetile cannot write KTX2; install it with `--features ktx2`"),
     }?;
     let (width, height) = (pixels.width as u32, pixels.height as u32);
     Ok((Image { id: blake3::hash(&encoded).into(), width, height, has_alpha }, encoded))
@@ -28,7 +31,7 @@ fn jpeg(pixels: &Pixels, map: Map, quality: u8) -> Result<Vec<u8>> {
     let full_chroma = quality >= 90 || matches!(map, Map::Normal | Map::MetallicRoughness);
     encoder.set_sampling_factor(if full_chroma { SamplingFactor::F_1_1 } else { SamplingFactor::F_2_2 });
     encoder.set_chroma_subsampling_method(ChromaSubsamplingMethod::Average);
-    encoder.set_quantization_tables(steps(quality, 1.0), steps(quality, super::knob("CHROMA", 0.8)));
+    encoder.set_quantization_tables(steps(quality, 1.0), steps(quality, 0.8));
     encoder.set_optimized_huffman_tables(true);
     encoder.encode_image(Ycbcr(pixels))?;
     Ok(encoded)
@@ -43,7 +46,7 @@ fn steps(quality: u8, scale: f32) -> QuantizationTableType {
     let coarseness = if quality < 50.0 { 50.0 / quality } else { 2.0 - quality / 50.0 };
     let step = |index: usize| {
         let frequency = ((index % 8).pow(2) as f32 + (index / 8).pow(2) as f32).sqrt();
-        scale * coarseness * (super::knob("Q0", 22.0) + super::knob("Q1", 4.5) * frequency)
+        scale * coarseness * (22.0 + 4.5 * frequency)
     };
     QuantizationTableType::Custom(Box::new(from_fn(|index| (step(index) + 0.5).clamp(1.0, 255.0) as u16)))
 }

@@ -10,19 +10,25 @@ pub type Place = [f64; 2];
 pub struct Frame([[f64; 3]; 2]);
 
 impl Frame {
+    #[inline(always)]
     pub fn of(texture: &TextureRef) -> Self {
-        let size = [texture.image.width, texture.image.height];
-        Self([0, 1].map(|axis| texture.transform[axis].map(|entry| f64::from(entry) * f64::from(size[axis]))))
+        let row = |[a, b, c]: [f32; 3], side: f64| [f64::from(a) * side, f64::from(b) * side, f64::from(c) * side];
+        Self([
+            row(texture.transform[0], texture.image.width.into()),
+            row(texture.transform[1], texture.image.height.into()),
+        ])
     }
 
-    #[inline]
-    pub fn place(&self, [u, v]: Uv) -> Place {
-        self.apply([u.into(), v.into()])
+    #[inline(always)]
+    pub fn places(&self, [a, b, c]: [Uv; 3]) -> [Place; 3] {
+        let place = |[u, v]: Uv| self.apply([u.into(), v.into()]);
+        [place(a), place(b), place(c)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, [u, v]: [f64; 2]) -> Place {
-        self.0.map(|[a, b, c]| a * u + b * v + c)
+        let [x, y] = self.0;
+        [x[0] * u + x[1] * v + x[2], y[0] * u + y[1] * v + y[2]]
     }
 
     /// The map from `other`'s texels to this frame's.
@@ -42,35 +48,48 @@ impl Frame {
 }
 
 /// The material's map with the most texels on the surface, the first among equals. Leaves are laid out in its texels.
+#[inline(always)]
 pub fn sharpest(material: &Material) -> Option<&TextureRef> {
+    if material.textures.len() < 2 {
+        return material.textures.first();
+    }
     let density = |texture: &TextureRef| Frame::of(texture).determinant().abs();
     material.textures.iter().rev().max_by(|a, b| density(a).total_cmp(&density(b)))
 }
 
+#[inline(always)]
 pub fn area([a, b, c]: [Place; 3]) -> f64 {
     ((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])).abs() / 2.0
 }
 
 /// The triangle's corners in the texels of its sharpest map; `None` if it takes no room in an atlas.
+#[inline(always)]
 pub fn places<P: Copy + Default>(model: &Model<P>, triangle: usize) -> Option<[Place; 3]> {
     let material = model.material(triangle);
     let frame = Frame::of(sharpest(material).filter(|_| !material.reuses_texels)?);
-    Some(model.mesh.uvs.get(triangle)?.map(|uv| frame.place(uv)))
+    Some(frame.places(*model.mesh.uvs.get(triangle)?))
 }
 
-/// How many texels the triangle adds to a leaf's atlas.
+/// A triangle takes about as many bytes as this many texels, so dense meshes get tiles of fewer texels.
+pub const TEXELS_PER_TRIANGLE: f64 = 14.0;
+
+/// What the triangle takes of a leaf's texel budget.
+#[inline]
 pub fn texels<P: Copy + Default>(model: &Model<P>, triangle: usize) -> f32 {
-    places(model, triangle).map_or(0.0, |corners| footprint(corners) as f32)
+    places(model, triangle).map_or(0.0, |corners| (footprint(corners) + TEXELS_PER_TRIANGLE) as f32)
 }
 
 /// The triangle's area in the texels of its sharpest map; `None` if it is plain.
+#[inline]
 pub fn texel_area<P: Copy + Default>(model: &Model<P>, triangle: usize) -> Option<f64> {
     let frame = Frame::of(sharpest(model.material(triangle))?);
-    Some(area(model.mesh.uvs.get(triangle)?.map(|uv| frame.place(uv))))
+    Some(area(frame.places(*model.mesh.uvs.get(triangle)?)))
 }
 
 /// The area, or for a sliver the row of texels that it runs through.
+#[inline(always)]
 pub fn footprint(corners @ [a, b, c]: [Place; 3]) -> f64 {
-    let extent = |axis: usize| a[axis].max(b[axis]).max(c[axis]) - a[axis].min(b[axis]).min(c[axis]);
+    // Half the way round the triangle along an axis is its extent.
+    let extent = |i: usize| ((a[i] - b[i]).abs() + (b[i] - c[i]).abs() + (c[i] - a[i]).abs()) / 2.0;
     area(corners).max(extent(0).max(extent(1)) - 1.0)
 }

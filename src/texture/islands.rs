@@ -8,7 +8,7 @@ use super::{
     canvas::Canvas,
     frame::{Frame, Place, sharpest},
     pack::{Chart, MARGIN, Sheet},
-    raster::{Spot, spans},
+    raster::{Spot, blank_mask, mark, spans},
     sets::Sets,
 };
 use crate::geometry::{LatticePoint, Map, Material, Model, TextureRef, Uv, Wrap};
@@ -26,9 +26,9 @@ impl<'a> Islands<'a> {
         let mut islands = Self { model, charts: Vec::new(), origins: Vec::new() };
         for island in connected(model, triangles) {
             let frame = Frame::of(layout_map(model.material(island[0] as usize)));
-            let places = |triangle: u32| model.mesh.uvs[triangle as usize].map(|uv| frame.place(uv));
+            let places = |triangle: u32| frame.places(model.mesh.uvs[triangle as usize]);
             let (chart, origin) = lay_out(island, places);
-            let pieces = if chart.size().iter().all(|&side| side <= max_size as usize) {
+            let pieces = if chart.size.iter().all(|&side| side <= max_size as usize) {
                 vec![(chart, origin)]
             } else {
                 // No triangle is longer than a third of the limit, so each window's triangles fit.
@@ -52,16 +52,16 @@ impl<'a> Islands<'a> {
         for placement in &sheet.placements {
             let (chart, origin) = (&self.charts[placement.chart], self.origins[placement.chart]);
             let material = self.model.material(chart.triangles[0] as usize);
-            let (layout, size) = (layout_map(material), chart.size());
+            let (layout, size) = (layout_map(material), chart.size);
             let texture = material.texture(map).expect("a sheet's materials have the same maps");
             let texels = if Frame::of(texture) == Frame::of(layout) {
                 pages.region(&texture.image, texture.wrap, origin, size)?
             } else {
                 resample(pages, texture, Frame::of(layout), origin, size)?
             };
-            let mut shown = vec![false; size[0] * size[1]];
+            let mut shown = blank_mask(size);
             for &corners in &chart.corners {
-                spans(corners, 1.0, size, |y, xs| shown[y * size[0]..][xs].fill(true));
+                mark(corners, 1.0, size, &mut shown);
             }
             canvas.paint(placement, &texels, &shown);
             see_through = see_through || texture.image.has_alpha && is_see_through(chart, &texels);
@@ -108,11 +108,14 @@ fn connected(model: &Model<LatticePoint>, triangles: &[u32]) -> Vec<Vec<u32>> {
 /// Moves the triangles toward the axes by whole texels.
 fn lay_out(triangles: Vec<u32>, places: impl Fn(u32) -> [Place; 3]) -> (Chart, [i64; 2]) {
     let places: Vec<[Place; 3]> = triangles.iter().map(|&triangle| places(triangle)).collect();
-    let lowest = |axis: usize| places.as_flattened().iter().map(|place| place[axis]).fold(f64::MAX, f64::min);
-    let origin = [0, 1].map(|axis| (lowest(axis) - f64::from(MARGIN)).floor());
-    let local = |place: Place| [0, 1].map(|axis| (place[axis] - origin[axis]) as f32);
-    let corners = places.iter().map(|corners| corners.map(local)).collect();
-    (Chart { triangles, corners }, origin.map(|at| at as i64))
+    let mut lowest = [f64::MAX; 2];
+    for place in places.as_flattened() {
+        lowest = [0, 1].map(|axis| if place[axis] < lowest[axis] { place[axis] } else { lowest[axis] });
+    }
+    let origin = lowest.map(|at| (at - f64::from(MARGIN)).floor());
+    let local = |[x, y]: Place| [(x - origin[0]) as f32, (y - origin[1]) as f32];
+    let corners = places.iter().map(|&[a, b, c]| [local(a), local(b), local(c)]).collect();
+    (Chart::new(triangles, corners), origin.map(|at| at as i64))
 }
 
 /// Texels beside a chart do not count: pages often leave the space between islands clear.

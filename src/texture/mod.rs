@@ -11,6 +11,8 @@ mod decode;
 mod encode;
 mod frame;
 pub(crate) mod islands;
+#[cfg(feature = "ktx2")]
+mod ktx2;
 mod options;
 pub(crate) mod pack;
 mod pages;
@@ -24,7 +26,7 @@ use anyhow::Result;
 pub use cut::cut_oversized;
 pub use decode::{Codec, decode, probe};
 pub use encode::encode;
-pub use frame::{texel_area, texels};
+pub use frame::{TEXELS_PER_TRIANGLE, texel_area, texels};
 pub use options::{TextureFormat, TextureOptions};
 pub use pages::Pages;
 pub use pixels::{Encoding, Pixels};
@@ -37,12 +39,4 @@ pub trait ImageStore: Sync {
 
     /// What to call the image in a message.
     fn name(&self, id: &ImageId) -> String;
-}
-
-#[inline(always)]
-pub fn knob(name: &'static str, default: f32) -> f32 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TT_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    KNOBS.iter().find(|(k, _)| k == name).map_or(default, |k| k.1)
 }

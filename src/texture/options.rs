@@ -35,7 +35,7 @@ pub struct TextureOptions {
     #[arg(value_parser = value_parser!(u32).range(64..=8192))]
     pub max_size: u32,
 
-    /// Texels that one tile's surface may show
+    /// Texels that one tile's surface may show; each triangle also counts as 14
     #[arg(long, value_name = "N", default_value_t = Self::default().max_texels)]
     #[arg(value_parser = value_parser!(u32).range(1024..))]
     pub max_texels: u32,
@@ -43,7 +43,7 @@ pub struct TextureOptions {
 
 impl Default for TextureOptions {
     fn default() -> Self {
-        Self { format: TextureFormat::Jpeg, quality: 80, max_size: 2048, max_texels: 1 << 18 }
+        Self { format: TextureFormat::Jpeg, quality: 80, max_size: 2048, max_texels: 1 << 17 }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::raster::{Spot, bounds, spans};
+use super::raster::{Spot, blank_mask, bounds, mark};
 
 pub const CELL: usize = 4;
 pub const MARGIN: f32 = 2.0;
@@ -17,12 +17,14 @@ pub struct Chart {
     pub triangles: Vec<u32>,
     /// For each triangle, in texels, at least [`MARGIN`] from the axes.
     pub corners: Vec<[Spot; 3]>,
+    /// In texels, with the margin.
+    pub size: [usize; 2],
 }
 
 impl Chart {
-    /// In texels, with the margin.
-    pub fn size(&self) -> [usize; 2] {
-        bounds(self.corners.as_flattened().iter().copied())[1].map(|most| (most + MARGIN) as usize + 1)
+    pub fn new(triangles: Vec<u32>, corners: Vec<[Spot; 3]>) -> Self {
+        let [_, highest] = bounds(corners.as_flattened().iter().copied());
+        Self { triangles, corners, size: highest.map(|most| (most + MARGIN) as usize + 1) }
     }
 }
 
@@ -76,18 +78,18 @@ struct Shape {
 
 /// The chart lying flat, and if it may be transposed, upright too.
 fn shapes(index: usize, chart: &Chart, may_transpose: bool) -> Vec<Shape> {
-    let size = chart.size().map(|texels| texels.div_ceil(CELL));
-    let mut needed = vec![false; size[0] * size[1]];
+    let size = chart.size.map(|texels| texels.div_ceil(CELL));
+    let mut needed = blank_mask(size);
     for corners in &chart.corners {
         let in_cells = corners.map(|spot| spot.map(|texels| texels / CELL as f32));
-        spans(in_cells, 0.499 + MARGIN / CELL as f32, size, |y, xs| needed[y * size[0]..][xs].fill(true));
+        mark(in_cells, 0.499 + MARGIN / CELL as f32, size, &mut needed);
     }
     let shape = |transposed: bool| {
         let ([width, height], steps) =
             if transposed { ([size[1], size[0]], [size[0], 1]) } else { (size, [1, size[0]]) };
         let mut runs: Vec<Run> = Vec::with_capacity(height);
         for row in 0..height {
-            for x in (0..width).filter(|x| needed[x * steps[0] + row * steps[1]]) {
+            for x in (0..width).filter(|x| needed[x * steps[0] + row * steps[1]] == 1) {
                 match runs.last_mut() {
                     Some(run) if run.row == row && run.start + usize::from(run.length) == x && run.length < 255 => {
                         run.length += 1
@@ -241,7 +243,7 @@ mod tests {
         let mut triangle = |_| {
             let reach = 1.0 + 90.0 * random.f32().powi(4);
             let corners = [(); 3].map(|()| [(); 2].map(|()| MARGIN + reach * random.f32()));
-            Chart { triangles: vec![0], corners: vec![corners] }
+            Chart::new(vec![0], vec![corners])
         };
         let charts: Vec<Chart> = (0..600).map(&mut triangle).collect();
         let sheets = pack(&charts, 256, true);

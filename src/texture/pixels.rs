@@ -27,23 +27,15 @@ impl Pixels {
     /// What a GPU reads at a place in texels: the stored values, interpolated, and clamped at the edges.
     #[inline(always)]
     pub fn sample(&self, [x, y]: [f32; 2]) -> Rgba {
-        // The four channels are worked on at once, each in 16 bits of one word.
-        const LANES: u64 = 0x00FF_00FF_00FF_00FF;
         let fixed = |at: f32, size: usize| ((at * 256.0 - 127.5) as i32).clamp(0, (size as i32 - 1) << 8) as usize;
         let (x, y) = (fixed(x, self.width), fixed(y, self.height));
-        let spread = |index: usize| {
-            let texel = u64::from(u32::from_le_bytes(self.texels[index]));
-            (texel | texel << 24) & LANES
-        };
-        let mix = |a: u64, b: u64, share: usize| {
-            (a * (256 - share as u64) + b * share as u64 + 0x0080_0080_0080_0080) >> 8 & LANES
-        };
+        let mix =
+            |a: u64, b: u64, share: usize| (a * (256 - share as u64) + b * share as u64 + 128 * ONES) >> 8 & LANES;
         let (across, down) = (x & 255, y & 255);
         let first = (y >> 8) * self.width + (x >> 8);
         let (right, below) = (usize::from(across > 0), if down > 0 { self.width } else { 0 });
-        let row = |start: usize| mix(spread(start), spread(start + right), across);
-        let mixed = mix(row(first), row(first + below), down);
-        ((mixed | mixed >> 24) as u32).to_le_bytes()
+        let row = |start: usize| mix(spread(self.texels[start]), spread(self.texels[start + right]), across);
+        gather(mix(row(first), row(first + below), down))
     }
 
     /// The next mipmap level, averaged in linear light.
@@ -58,6 +50,24 @@ impl Pixels {
         let texels = (0..height).flat_map(|y| (0..width).map(move |x| mean(2 * x, 2 * y))).collect();
         Self { width, height, texels }
     }
+}
+
+/// One in each channel of a [`spread`] texel.
+pub const ONES: u64 = 0x0001_0001_0001_0001;
+const LANES: u64 = 255 * ONES;
+
+/// Red, blue, green and alpha, each in 16 bits of one word, so that all four are worked on at once.
+#[inline(always)]
+pub fn spread(texel: Rgba) -> u64 {
+    let texel = u64::from(u32::from_le_bytes(texel));
+    (texel | texel << 24) & LANES
+}
+
+/// Undoes [`spread`], taking the low byte of each channel.
+#[inline(always)]
+pub fn gather(lanes: u64) -> Rgba {
+    let lanes = lanes & LANES;
+    ((lanes | lanes >> 24) as u32).to_le_bytes()
 }
 
 /// Values in 0..=1 that may be averaged, and alpha.

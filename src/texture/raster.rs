@@ -6,11 +6,13 @@ use std::ops::Range;
 pub type Spot = [f32; 2];
 
 /// The lowest and highest coordinates of `spots`.
-#[inline]
+#[inline(always)]
 pub fn bounds(spots: impl IntoIterator<Item = Spot>) -> [Spot; 2] {
-    spots.into_iter().fold([[f32::MAX; 2], [f32::MIN; 2]], |[low, high], spot| {
-        [[0, 1].map(|axis| lesser(spot[axis], low[axis])), [0, 1].map(|axis| greater(spot[axis], high[axis]))]
-    })
+    let [mut low, mut high] = [[f32::MAX; 2], [f32::MIN; 2]];
+    for [x, y] in spots {
+        (low, high) = ([lesser(x, low[0]), lesser(y, low[1])], [greater(x, high[0]), greater(y, high[1])]);
+    }
+    [low, high]
 }
 
 // One instruction each, where `f32::min` and `f32::max` also look for NaN.
@@ -26,7 +28,7 @@ fn greater(a: f32, b: f32) -> f32 {
 
 /// The texels, among `count`, whose centres lie between `low` and `high`.
 #[inline(always)]
-fn centres(low: f32, high: f32, count: usize) -> Range<usize> {
+pub fn centres(low: f32, high: f32, count: usize) -> Range<usize> {
     let index = |at: f32| lesser(greater(at + 0.5, 0.0), count as f32) as i32 as usize;
     index(low)..index(high)
 }
@@ -63,6 +65,24 @@ pub fn spans(corners: [Spot; 3], margin: f32, size: [usize; 2], mut visit: impl 
     }
 }
 
+/// One byte per texel, 0 or 1, and room for [`mark`] to write whole words.
+pub fn blank_mask([width, height]: [usize; 2]) -> Vec<u8> {
+    vec![0; width * height + 16]
+}
+
+/// Sets the texels that [`spans`] visits. Most spans are short, and take one word with no branch on their length.
+#[inline(always)]
+pub fn mark(corners: [Spot; 3], margin: f32, size: [usize; 2], mask: &mut [u8]) {
+    const ONES: u128 = u128::MAX / 255;
+    spans(corners, margin, size, |y, xs| {
+        let row = &mut mask[y * size[0] + xs.start..];
+        match row.first_chunk_mut().filter(|_| xs.len() <= 16) {
+            Some(word) => *word = (u128::from_le_bytes(*word) | ONES >> (128 - 8 * xs.len())).to_le_bytes(),
+            None => row[..xs.len()].fill(1),
+        }
+    });
+}
+
 /// A value that varies linearly over a triangle.
 #[derive(Clone, Copy, Default)]
 pub struct Ramp {
@@ -86,6 +106,7 @@ impl Ramp {
         let [[bx, by], [cx, cy]] = [b, c].map(|to| [to[0] - a[0], to[1] - a[1]]);
         let twice_area = bx * cy - by * cx;
         let per_area = 1.0 / twice_area;
+        #[inline(always)]
         move |[at_a, at_b, at_c]| {
             if twice_area.abs() < 1e-3 {
                 return Self::level((at_a + at_b + at_c) / 3.0);

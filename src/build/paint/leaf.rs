@@ -49,11 +49,13 @@ impl Painter<'_> {
     fn whole_page(&self, texture: &TextureRef) -> Result<(Image, Vec<u8>)> {
         let pixels = self.pages.whole(&texture.image)?;
         let encoded = self.pages.store.encoded(&texture.image.id)?;
-        match (Codec::of(&encoded)?, self.options.format) {
+        // Clients make mipmaps for the other formats, at any size, and a repeating image needs them.
+        let format = if self.options.format == TextureFormat::Ktx2 { TextureFormat::Jpeg } else { self.options.format };
+        match (Codec::of(&encoded)?, format) {
             (Codec::Jpeg, TextureFormat::Jpeg)
             | (Codec::Png, TextureFormat::Png)
             | (Codec::Webp, TextureFormat::Webp) => Ok((texture.image, encoded.to_vec())),
-            _ => encode(&pixels, texture.map, self.options.format, self.options.quality),
+            _ => encode(&pixels, texture.map, format, self.options.quality),
         }
     }
 }

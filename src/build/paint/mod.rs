@@ -3,14 +3,16 @@
 //! Plain models pass through unchanged.
 
 mod atlases;
+mod fit;
 mod leaf;
 mod parent;
+mod quadric;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
-pub use parent::{for_simplifying, parent_triangles};
+pub use parent::{for_simplifying, parent_triangles, reduce};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -7,28 +7,33 @@ use anyhow::Result;
 use super::{
     Original, Painted, Painter,
     atlases::{Draft, groups},
+    fit::fit,
 };
 use crate::{
-    geometry::{Image, ImageId, LatticePoint, Map, Material, Model, Point, TextureRef, WHITE, triangle},
+    geometry::{Image, ImageId, LatticePoint, Map, Material, Mesh, Model, Point, TextureRef, WHITE, triangle},
+    lod::{
+        seams::Seam,
+        simplify::{Simplified, Target, simplify},
+    },
     texture::{
-        Pixels,
+        Pixels, TEXELS_PER_TRIANGLE,
         bake::{Coarse, Finer, bake},
         charts::{Patch, Surface},
-        knob,
         pack::{CELL, pack},
     },
 };
 
 /// Keeps texels finer than triangles where the source has few texels for its triangles.
-const LEAST_TEXELS_PER_TRIANGLE: f64 = 12.0;
+const LEAST_TEXELS_PER_TRIANGLE: f64 = 4.0;
 
 /// A leaf's model as its parent simplifies it: no UVs, and textured materials that look alike made one.
 pub fn for_simplifying(model: &Model<LatticePoint>) -> Model<LatticePoint> {
-    let mut mesh = model.mesh.clone();
     if !model.is_textured() {
-        return Model { mesh, materials: model.materials.clone(), features: model.features.clone() };
+        return model.clone();
     }
-    mesh.uvs = Vec::new();
+    let Mesh { positions, triangles, colours, materials, features, .. } = &model.mesh;
+    let (colours, materials, features) = (colours.clone(), materials.clone(), features.clone());
+    let mut mesh = Mesh { colours, materials, features, ..Mesh::new(positions.clone(), triangles.clone()) };
     for (triangle, colours) in mesh.colours.iter_mut().enumerate() {
         if model.material(triangle).texture(Map::BaseColour).is_some() {
             *colours = [WHITE; 3];
@@ -54,17 +59,41 @@ fn unpainted(material: &Material) -> Material {
 }
 
 fn parent_texels(children: &[&Painted]) -> f64 {
-    children.iter().map(|child| child.texels).sum::<f64>() / f64::from(knob("RATIO", 4.0))
+    children.iter().map(|child| child.texels).sum::<f64>() / 4.0
 }
 
 /// The triangle count that balances a parent's texels; `None` if the children are plain.
 pub fn parent_triangles(children: &[&Painted]) -> Option<usize> {
     let textured: usize = children.iter().map(|child| child.textured_triangles).sum();
     let all: usize = children.iter().map(|child| child.model.mesh.triangles.len()).sum();
-    let balanced = (parent_texels(children) / f64::from(knob("TPT", 32.0))) as usize;
+    let balanced = (parent_texels(children) / TEXELS_PER_TRIANGLE) as usize;
     // Toward that balance, but neither so fast that the shape is lost nor so slowly that bytes are.
     let kept = balanced.clamp(textured / 16, (textured / 4).max(balanced / 4)).min(textured);
     (textured > 0).then(|| (kept + (all - textured) / 4).max(1))
+}
+
+/// Simplifies a parent's surface: for its mean error if it is mostly textured, and otherwise for its largest.
+pub fn reduce(merged: &Model<LatticePoint>, seam: &Seam, target: &Target, children: &[&Painted]) -> Simplified {
+    // Open edges this close are one edge that rounding has split, as in a source that was tiled before.
+    const CRACK_TEXELS: f64 = 0.35;
+    let (mesh, locks) = (&merged.mesh, seam.locks(&merged.mesh.positions));
+    let count = mesh.triangles.len();
+    let is_mostly_textured =
+        || 4 * (0..count).filter(|&index| merged.material(index).is_textured()).count() >= 3 * count;
+    if children.is_empty() || !mesh.colours.is_empty() || !mesh.features.is_empty() || !is_mostly_textured() {
+        return simplify(mesh, &locks, target);
+    }
+    let texel_size = children.iter().map(|child| child.texel_size).fold(f64::MAX, f64::min);
+    // Each locked vertex takes a triangle.
+    let border = locks.iter().filter(|&&locked| locked).count();
+    let working = fit(mesh, &locks, target.triangles + border, (texel_size * CRACK_TEXELS).max(1.0));
+    if working.triangles.is_empty() {
+        simplify(mesh, &locks, target)
+    } else if working.triangles.len() > target.max_triangles || border > target.max_triangles / 4 {
+        simplify(&working, &seam.locks(&working.positions), target)
+    } else {
+        Simplified { working, drawn: None, colour_detail: 0.0 }
+    }
 }
 
 impl Painter<'_> {
@@ -93,7 +122,8 @@ impl Painter<'_> {
         let texel_size = size_for(patches.iter().flatten().map(|patch| surface.projected_area(patch)).sum())
             .max(longest / f64::from(self.options.max_size - 3 * CELL as u32));
 
-        let quality = knob("PQ", self.options.quality.into()) as u8;
+        // A parent is never seen much magnified, and its geometry errs by more than its compression.
+        let quality = self.options.quality - self.options.quality.min(100 - self.options.quality) * 3 / 5;
         let (mut draft, mut views) = (Draft::new(&drawn, &self.options, quality), views.into_iter());
         for (group, patches) in groups.iter().zip(&patches) {
             let flattened =

@@ -104,8 +104,7 @@ fn uv_steps(model: &Model<LatticePoint>, material: &Material, triangles: &[usize
     let image = material.textures.first().filter(|_| !material.reuses_texels)?.image;
     let texels: f64 = triangles.iter().filter_map(|&triangle| texel_area(model, triangle)).sum();
     // A quarter of a texel does not show, unless triangles are smaller than texels and so magnify them.
-    let per_texel =
-        ((12.0 / (texels / triangles.len() as f64).sqrt()) as u32).clamp(crate::texture::knob("UV", 4.0) as u32, 256);
+    let per_texel = ((12.0 / (texels / triangles.len() as f64).sqrt()) as u32).clamp(4, 256);
     Some([image.width, image.height].map(|side| side * per_texel.min(u32::from(u16::MAX) / side)))
 }
 

@@ -17,7 +17,7 @@ use super::{
     canvas::Canvas,
     charts::{Projection, Surface},
     pack::{Chart, Sheet},
-    pixels::{Encoding, Light},
+    pixels::{Encoding, Light, ONES, spread},
 };
 use crate::geometry::{AlphaMode, LatticePoint, Map, Model};
 
@@ -62,9 +62,9 @@ fn resolve(
     encoding: Encoding,
     has_alpha: bool,
     shade: impl Fn(usize, usize, [f32; 2]) -> Light,
-) -> (Pixels, Vec<bool>) {
+) -> (Pixels, Vec<u8>) {
     let [width, height] = sight.size.map(|samples| samples / SAMPLES);
-    let (mut pixels, mut shown) = (Pixels::new(width, height), vec![false; width * height]);
+    let (mut pixels, mut shown) = (Pixels::new(width, height), vec![0; width * height]);
     // Colours count by their alpha, but a wholly clear texel still gets one for filtering to read.
     const LEAST_WEIGHT: f32 = 1e-3;
     let mut sums: Vec<(Light, f32)> = Vec::new();
@@ -87,7 +87,7 @@ fn resolve(
         for ((texel, shown), &([r, g, b, weight], count)) in texels.iter_mut().zip(shown).zip(&sums) {
             if count > 0.0 {
                 let share = 1.0 / weight;
-                (*texel, *shown) = (encoding.store([r * share, g * share, b * share, weight / count]), true);
+                (*texel, *shown) = (encoding.store([r * share, g * share, b * share, weight / count]), 1);
             }
         }
     }
@@ -95,20 +95,19 @@ fn resolve(
 }
 
 /// Gives back the contrast that averaging and the GPU's interpolation take away.
-fn sharpened(pixels: &Pixels, shown: &[bool]) -> Pixels {
-    // In 256ths. With it, coarse patterns reach the screen at their full strength.
-    let amount = super::knob("SHARP", 36.0) as i32;
+fn sharpened(pixels: &Pixels, shown: &[u8]) -> Pixels {
+    // In 64ths. More would keep coarse patterns at full strength, but costs more bytes than it is worth.
+    const AMOUNT: u64 = 5;
+    // Keeps every channel's sum positive.
+    const BIAS: u64 = 128;
     let (mut sharp, width) = (pixels.clone(), pixels.width);
     // The margin keeps every shown texel off the edge.
-    for index in (width..shown.len() - width).filter(|&index| shown[index]) {
-        let centre = pixels.texels[index];
-        let around = [index - 1, index + 1, index - width, index + width];
-        let around = around.map(|other| if shown[other] { pixels.texels[other] } else { centre });
-        for channel in 0..3 {
-            let value = i32::from(centre[channel]);
-            let excess = 4 * value - around.iter().map(|texel| i32::from(texel[channel])).sum::<i32>();
-            sharp.texels[index][channel] = (value + ((excess * amount + 128) >> 8)).clamp(0, 255) as u8;
-        }
+    for index in (width..shown.len() - width).filter(|&index| shown[index] == 1) {
+        let near = |other: usize| spread(pixels.texels[if shown[other] == 1 { other } else { index }]);
+        let around = near(index - 1) + near(index + 1) + near(index - width) + near(index + width);
+        let lanes = near(index) * (64 + 4 * AMOUNT) + (64 * BIAS + 32) * ONES - around * AMOUNT;
+        let channel = |shift: u32| (i32::from((lanes >> shift) as u16 / 64) - BIAS as i32).clamp(0, 255) as u8;
+        sharp.texels[index] = [channel(0), channel(32), channel(16), pixels.texels[index][3]];
     }
     sharp
 }

@@ -53,7 +53,7 @@ impl Frames {
     }
 }
 
-pub fn bake(coarse: &Coarse, chart: &Chart, finer: &Finer, sight: &Sight) -> (Pixels, Vec<bool>) {
+pub fn bake(coarse: &Coarse, chart: &Chart, finer: &Finer, sight: &Sight) -> (Pixels, Vec<u8>) {
     let mut owners = vec![0; sight.samples.len()];
     let mut parents = Vec::with_capacity(chart.triangles.len());
     for (&triangle, &spots) in chart.triangles.iter().zip(&chart.corners) {
@@ -64,7 +64,7 @@ pub fn bake(coarse: &Coarse, chart: &Chart, finer: &Finer, sight: &Sight) -> (Pi
     let child = |seen: &Seen| {
         let (triangle, mesh) = (seen.triangle as usize, &finer.model.mesh);
         let texture = finer.model.material(triangle).texture(Map::Normal);
-        let places = texture.map_or([[0.0; 2]; 3], |texture| mesh.uvs[triangle].map(|uv| Frame::of(texture).place(uv)));
+        let places = texture.map_or([[0.0; 2]; 3], |texture| Frame::of(texture).places(mesh.uvs[triangle]));
         (Frames::new(mesh, triangle, places, seen.ramps()), texture.map_or(0.0, |texture| texture.strength))
     };
     let children: Vec<(Frames, f32)> = sight.seen.iter().map(child).collect();

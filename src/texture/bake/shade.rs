@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::sight::{Seen, Sight};
 use crate::{
-    geometry::{AlphaMode, ImageId, LatticePoint, Map, Material, Model, WHITE, Wrap, bvh::Bvh, colour, triangle},
+    geometry::{AlphaMode, ImageId, LatticePoint, Map, Material, Mesh, Model, WHITE, Wrap, bvh::Bvh, colour, triangle},
     texture::{
         Pixels,
         frame::{Frame, area},
@@ -16,13 +16,15 @@ use crate::{
     },
 };
 
+/// Enough to bring the largest page down to one texel.
+const LEVELS: usize = 15;
 /// An atlas's gutters last for this many halvings.
 const ATLAS_LEVELS: usize = 2;
 
 /// An image and its mipmaps, which are made when first asked for.
 struct Mipmaps<'a> {
     full: &'a Pixels,
-    halved: [OnceCell<Pixels>; 15],
+    halved: [OnceCell<Pixels>; LEVELS],
 }
 
 impl Mipmaps<'_> {
@@ -73,35 +75,59 @@ impl<'a> Finer<'a> {
 
     /// For each triangle seen, what `map` must hold for `parent` to look like it.
     pub(super) fn shaders(&self, sight: &Sight, map: Map, parent: &Material) -> Vec<Shader<'_>> {
-        sight.seen.iter().map(|seen| self.shader(seen, sight.sample_size, map, parent)).collect()
+        let paint = |material: &'_ Material| {
+            let ([own, parents], texture) =
+                ([material, parent].map(|material| factors(material, map)), material.texture(map));
+            Paint {
+                image: texture.map(|texture| (&self.images[&texture.image.id], Frame::of(texture))),
+                last_level: if material.reuses_texels { LEVELS } else { ATLAS_LEVELS },
+                wrap: texture.map(|texture| texture.wrap).filter(|&wrap| wrap != [Wrap::Clamp; 2]),
+                tint: (own != parents).then(|| from_fn(|i| own[i] / parents[i].max(1e-6))),
+                is_opaque: material.alpha == AlphaMode::Opaque,
+            }
+        };
+        let (mut shaders, mesh) = (Vec::with_capacity(sight.seen.len()), &self.model.mesh);
+        for run in sight.seen.chunk_by(|a, b| mesh.material(a.triangle as usize) == mesh.material(b.triangle as usize))
+        {
+            let paint = paint(self.model.material(run[0].triangle as usize));
+            shaders.extend(run.iter().map(|seen| paint.shader(mesh, seen, sight.sample_size, map)));
+        }
+        shaders
     }
+}
 
-    fn shader(&self, seen: &Seen, sample_size: f64, map: Map, parent: &Material) -> Shader<'_> {
-        let (index, mesh, ramp) = (seen.triangle as usize, &self.model.mesh, seen.ramps());
-        let material = self.model.material(index);
-        let texture = material.texture(map);
-        let image = texture.map(|texture| {
-            let (mipmaps, frame) = (&self.images[&texture.image.id], Frame::of(texture));
-            let places = mesh.uvs[index].map(|uv| frame.place(uv));
-            let normal = triangle::normal(mesh.corners(index).map(|corner| corner.map(f64::from)));
+/// One map of one material.
+struct Paint<'a, 'b> {
+    image: Option<(&'a Mipmaps<'b>, Frame)>,
+    last_level: usize,
+    wrap: Option<[Wrap; 2]>,
+    tint: Option<Light>,
+    is_opaque: bool,
+}
+
+impl<'a> Paint<'a, '_> {
+    #[inline(always)]
+    fn shader(&self, mesh: &Mesh<LatticePoint>, seen: &Seen, sample_size: f64, map: Map) -> Shader<'a> {
+        let (index, ramp) = (seen.triangle as usize, seen.ramps());
+        let image = self.image.map(|(mipmaps, frame)| {
+            let places @ [a, b, c] = frame.places(mesh.uvs[index]);
+            let normal = triangle::normal(mesh.corners(index).map(|[x, y, z]| [x.into(), y.into(), z.into()]));
             // One filtered read covers about three texels.
             let mut excess = 2.0 * area(places) * sample_size * sample_size / (3.0 * triangle::length(normal));
-            let (mut level, last) = (0, if material.reuses_texels { mipmaps.halved.len() } else { ATLAS_LEVELS });
-            while excess > 1.0 && level < last {
-                (level, excess) = (level + 1, excess / 4.0);
+            let (mut level, mut shrink) = (0, 1.0);
+            while excess > 1.0 && level < self.last_level {
+                (level, shrink, excess) = (level + 1, shrink / 2.0, excess / 4.0);
             }
-            let pixels = mipmaps.level(level, Encoding::of(map));
-            let shrink = 1.0 / f64::from(1 << level);
-            (pixels, [0, 1].map(|axis| ramp(places.map(|place| (place[axis] * shrink) as f32))))
+            let pixels = if level == 0 { mipmaps.full } else { mipmaps.level(level, Encoding::of(map)) };
+            let along = |axis: usize| [(a[axis] * shrink) as f32, (b[axis] * shrink) as f32, (c[axis] * shrink) as f32];
+            (pixels, [ramp(along(0)), ramp(along(1))])
         });
-        let [own, parents] = [material, parent].map(|material| factors(material, map));
-        let colours = mesh.colours.get(index).copied().filter(|_| map == Map::BaseColour).unwrap_or([WHITE; 3]);
-        let tint = (own != parents || colours != [WHITE; 3]).then(|| {
-            let lights = colours.map(|colour| to_light(colour, &colour::LINEAR));
-            Box::new(from_fn(|i| ramp(lights.map(|light| light[i] * own[i] / parents[i].max(1e-6)))))
+        let colours = mesh.colours.get(index).filter(|_| map == Map::BaseColour);
+        let tint = (self.tint.is_some() || colours.is_some()).then(|| {
+            let lights = colours.unwrap_or(&[WHITE; 3]).map(|colour| to_light(colour, &colour::LINEAR));
+            Box::new(from_fn(|i| ramp(lights.map(|light| light[i] * self.tint.map_or(1.0, |tint| tint[i])))))
         });
-        let wrap = texture.map(|texture| texture.wrap).filter(|&wrap| wrap != [Wrap::Clamp; 2]);
-        Shader { image, wrap, tint, is_opaque: material.alpha == AlphaMode::Opaque }
+        Shader { image, wrap: self.wrap, tint, is_opaque: self.is_opaque }
     }
 }
 
