@@ -85,7 +85,10 @@ def peer(source: Path, simplified: Path, tolerances: list[float]) -> tuple[float
     fine, coarse = arrays(source), arrays(simplified)
     start = time.perf_counter()
     try:
-        found = [hausdorff(*a, *b, gap, 1e6, False) for (a, b), gap in zip([(coarse, fine), (fine, coarse)], tolerances)]
+        found = [
+            hausdorff(*a, *b, gap, 1e6, False)
+            for (a, b), gap in zip([(coarse, fine), (fine, coarse)], tolerances, strict=True)
+        ]
     except (MemoryError, RuntimeError):
         return None
     return time.perf_counter() - start, [(lower, upper) for lower, upper, *_ in found]
@@ -113,13 +116,15 @@ def main() -> None:
         if theirs is None:
             rows.append([*row, "unfinished" if has_peer else "not run", ""])
             continue
-        for (lower, upper), (their_lower, their_upper) in zip(ours, theirs[1]):
+        for (lower, upper), (their_lower, their_upper) in zip(ours, theirs[1], strict=True):
             expect(lower <= their_upper and their_lower <= upper, f"{name}: {ours} is apart from {theirs[1]}")
         speedups.append(theirs[0] / timing.wall_s)
         rows.append([*row, f"{theirs[0]:.2f}", f"{speedups[-1]:.0f}"])
     print_table(["Pair", "Deviation", "truetile wall s", "CPU s", "Peer wall s", "Times as fast"], rows)
     if speedups:
-        print(f"\nGeometric mean over the pairs that the peer finished: {statistics.geometric_mean(speedups):.0f} times")
+        print(
+            f"\nGeometric mean over the pairs that the peer finished: {statistics.geometric_mean(speedups):.0f} times"
+        )
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ use crate::geometry::{
     triangle::{self, Triangle, point_at},
 };
 
-/// Nodes gathered from at once, unless more are near one spot.
+/// How many nodes' worth of triangles are gathered at once, unless more are near one spot.
 const BATCH: usize = 12;
 /// Nodes that triangles are shared out among at once.
 const WIDEST: usize = 64;
@@ -74,7 +74,7 @@ impl Proof<'_> {
                 (are_tried, is_short) = (true, false);
                 continue;
             }
-            if near.len() > BATCH && self.is_spread(&regions, reach, &near) {
+            if self.is_too_much(&regions, &near) && self.is_spread(&regions, reach, &near) {
                 return halve(&items).into_iter().try_for_each(|half| self.settle(half, &level, are_tried));
             }
             let are_leaves = near.iter().all(|&node| self.source.is_leaf(node));
@@ -174,6 +174,13 @@ impl Proof<'_> {
             }
         }
         Ok((0..count).filter(|&index| is_left[index]).map(item).collect())
+    }
+
+    /// Whether gathering these regions could take more memory than a batch of nodes.
+    fn is_too_much(&self, regions: &[Aabb], near: &[usize]) -> bool {
+        let asked = || regions.iter().map(|region| region.diagonal() * region.diagonal()).sum::<f64>();
+        let mean_area = || near.iter().map(|&node| self.source[node].area).sum::<f64>() / near.len() as f64;
+        near.len() > WIDEST || (near.len() > BATCH && asked() > BATCH as f64 * mean_area())
     }
 
     /// Whether dividing the items in these regions would bring them near fewer nodes.
