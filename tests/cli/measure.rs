@@ -56,6 +56,7 @@ fn max_is_a_gate_on_the_chosen_metric_and_unit() {
     scratch.run("measure source.obj ground.obj --max 8.1").ok().says("Passed").says("refine").says("stop");
     scratch.run("measure source.obj ground.obj --max 7.9").exits(1).says("FAILED: ground.obj");
     assert_eq!(scratch.run("measure source.obj ground.obj --max 7.9 --json").exits(1).json()["passed"], false);
+    scratch.run("measure source.obj source.obj --max 1e-9").ok();
     scratch.run("measure source.obj ground.obj --max 0.01 --metric one-sided").ok();
     scratch.run("measure source.obj ground.obj --max 0.0081 --units mm").ok();
     scratch.run("measure source.obj ground.obj --max 0.0079 --units mm").exits(1);

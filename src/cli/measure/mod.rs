@@ -76,7 +76,9 @@ pub fn run(args: Args) -> Result<Outcome> {
     let (metres, bounds, y_up) =
         (args.units.metres(), Aabb::around(source.mesh.positions.iter().copied()), source.y_up);
     let screen = Screen::new(&args, bounds.diagonal() * metres / 2.0);
-    let settings = Settings::mesh(args.method, FLOOR * bounds.diagonal());
+    // A gate under the floor would fail meshes that are exact.
+    let floor = f64::min(FLOOR * bounds.diagonal(), args.max.map_or(f64::INFINITY, |max| max / metres));
+    let settings = Settings::mesh(args.method, floor);
     let mut warnings = source.warnings;
     let mut prepare = |path: &Path| -> Result<Surface> {
         let mut file = first.take().map_or_else(|| File::load(path), Ok)?;
