@@ -30,6 +30,8 @@ Interval = tuple[float, float]
 
 def arrays(path: Path) -> tuple[Points, Faces]:
     mesh = trimesh.load_mesh(path, process=False)
+    # The peer counts vertices that no triangle uses.
+    mesh.remove_unreferenced_vertices()
     return np.asarray(mesh.vertices, float), np.asarray(mesh.faces, np.int32)
 
 
