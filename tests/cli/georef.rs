@@ -337,6 +337,9 @@ fn a_geoid_grid_is_used_where_it_has_heights() {
     scratch.run("build m.obj -o out --crs 7415 --heights geoid.gtx").ok().says("geoid.gtx");
     assert_lands(&scratch, &raised(site(28992).ecef, |lon, lat| 40.0 + 2.0 * (lon - 4.0) + 10.0 * (lat - 52.0)));
     scratch.run("rebuild out -o again").ok();
+    scratch.write("same.tif", fs::read(fixture("georef/geoid.tif")).unwrap());
+    scratch.run("build m.obj -o tiff --crs 7415 --heights same.tif").ok();
+    assert_eq!(scratch.read("tiff/tileset.json"), scratch.read("out/tileset.json"));
     scratch.run("build m.obj -o far --crs 27700 --heights geoid.gtx").exits(2).says("geoid.gtx has no height at");
 }
 
