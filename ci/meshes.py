@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,11 +30,16 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
     return path
 
 
+def write_rows(file: TextIO, line: str, rows: NDArray[Any]) -> None:
+    file.writelines(
+        line * len(part) % tuple(part.ravel().tolist()) for part in np.array_split(rows, len(rows) // 100_000 + 1)
+    )
+
+
 def write_obj(path: Path, points: Points, faces: Faces) -> None:
     with path.open("w") as file:
-        for rows, line in [(points, "v %.4f %.4f %.4f\n"), (faces + 1, "f %d %d %d\n")]:
-            for part in np.array_split(rows, len(rows) // 100_000 + 1):
-                file.write(line * len(part) % tuple(part.ravel().tolist()))
+        write_rows(file, "v %.4f %.4f %.4f\n", points)
+        write_rows(file, "f %d %d %d\n", faces + 1)
 
 
 def ply_header(vertices: int, faces: int) -> bytes:
@@ -58,7 +64,7 @@ def grid_faces(columns: int, rows: range) -> Faces:
     """Two triangles for each square in the given rows of a grid that is `columns` squares wide."""
     width = columns + 1
     first = (np.array(rows, np.int32)[:, None] * width + np.arange(columns, dtype=np.int32)).reshape(-1, 1)
-    return (first + np.array([0, 1, width + 1, 0, width + 1, width], np.int32)).reshape(-1, 3)
+    return (first + np.array([0, 1, width + 1, 0, width + 1, width], np.int32)).reshape(-1, 3).astype(np.int32)
 
 
 def ground(x: Points, y: Points) -> Points:

@@ -36,7 +36,9 @@ def main() -> None:
                 timings[name].append(timed(*command))
                 sizes[name] = folder_bytes(out) / 1e6
                 shutil.rmtree(out)
-        small = timed(TRUETILE, "build", ROOT / "fixtures/hamlet.obj", "-o", out, "--max-triangles", 1000, runs=21, fresh=out)
+        small = timed(
+            TRUETILE, "build", ROOT / "fixtures/hamlet.obj", "-o", out, "--max-triangles", 1000, runs=21, fresh=out
+        )
 
     wall = {name: statistics.median(run.wall_s for run in runs) for name, runs in timings.items()}
     rows = [

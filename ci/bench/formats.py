@@ -11,22 +11,14 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from common import TRUETILE, print_table, timed
-from meshes import Faces, Points, cached, ply_header, terrain, write_obj, write_ply
+from meshes import Faces, Points, cached, ply_header, terrain, write_obj, write_ply, write_rows
 
 # About 200,000 and 2,000,000 triangles.
 SIDES = (316, 1000)
-
-
-def write_rows(file: TextIO, line: str, rows: NDArray[Any]) -> None:
-    file.writelines(
-        line * len(part) % tuple(part.ravel().tolist()) for part in np.array_split(rows, len(rows) // 50_000 + 1)
-    )
 
 
 def write_quad_obj(path: Path, points: Points, faces: Faces) -> None:

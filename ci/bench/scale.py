@@ -59,7 +59,16 @@ def update(scratch: Path) -> None:
         write_block(blocks, x, y, 1)
         again = timed(TRUETILE, "rebuild", out, "-o", out, "--update", "--work", work)
         after = {file["blake3"] for file in json.loads((out / "manifest.json").read_text())["outputs"]}
-        rows.append([f"{x}-{y}", full.wall_s, again.wall_s, f"{again.wall_s / full.wall_s:.3f}", len(after - before), len(after)])
+        rows.append(
+            [
+                f"{x}-{y}",
+                full.wall_s,
+                again.wall_s,
+                f"{again.wall_s / full.wall_s:.3f}",
+                len(after - before),
+                len(after),
+            ]
+        )
     for x, y in [(3, 6), (0, 0), (5, 4), (8, 2)]:
         write_block(blocks, x, y, 0)
     print_table(["Block changed", "Full build s", "Update s", "Share", "Files written", "Files"], rows)
@@ -76,7 +85,9 @@ def serial(scratch: Path) -> None:
         rows.append((stage, jobs, sum(times), max(times)))
     print_table(["Stage", "Jobs", "Total s", "Slowest s"], rows)
     alone, path = sum(row[3] for row in rows if row[1] == 1), sum(row[3] for row in rows)
-    print(f"\nOne machine: {whole.wall_s:.1f} s. Serial share: {alone / whole.wall_s:.1%}. Projected: {whole.wall_s / path:.0f} x.")
+    print(
+        f"\nOne machine: {whole.wall_s:.1f} s. Serial share: {alone / whole.wall_s:.1%}. Projected: {whole.wall_s / path:.0f} x."
+    )
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ def check(source: Path, budget: int, out: Path) -> str:
     run(TRUETILE, "build", source, "-o", out, "--max-triangles", budget)
     validate(out)
     run(TRUETILE, "check", out, "--deep", "--deny", "warnings")
-    report = audit(out, "--most", 24, "--samples", 5000)
+    report = audit(out, "--most", 40)
     name = f"{source.name} at {budget}"
     expect(report["largest_tile_triangles"] <= budget, f"{name}: a tile is over budget")
 

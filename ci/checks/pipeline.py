@@ -27,7 +27,9 @@ def contents(folder: Path) -> dict[Path, bytes]:
 
 
 def start(*command: Arg, cwd: Path | None = None) -> subprocess.Popen[bytes]:
-    return subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=cwd)
+    return subprocess.Popen(
+        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=cwd
+    )
 
 
 def blocks(folder: Path, side: int, seed: int) -> Path:
