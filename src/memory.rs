@@ -12,9 +12,8 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 pub struct Memory(u64);
 
 impl Memory {
+    /// What one thread needs for the costliest geometry, such as foliage, and its share of the caches.
     const LEAST: u64 = 256 * MIB;
-    /// A thread's share: half for the job that it is working on, half for the caches.
-    const PER_THREAD: u64 = 128 * MIB;
 
     pub fn bytes(self) -> u64 {
         self.0
@@ -22,7 +21,7 @@ impl Memory {
 
     /// Runs `work` on no more threads than fit.
     pub fn install<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let threads = (self.0 / Self::PER_THREAD) as usize;
+        let threads = (self.0 / Self::LEAST) as usize;
         if threads >= rayon::current_num_threads() {
             return rayon::scope(|_| work());
         }

@@ -143,7 +143,7 @@ impl Build<'_> {
     pub(super) fn tiler<'a>(&'a self, ingest: &Ingest, images: &'a Images, scratch: &Scratch) -> Tiler<'a> {
         let (options, memory) = (&self.recipe.options, self.resources.memory.bytes());
         // A thread seldom looks back further than a few jobs, so more would only be idle.
-        let surfaces = (memory / 8).min(64 * MIB * rayon::current_num_threads() as u64);
+        let surfaces = (memory / 8).min(48 * MIB * rayon::current_num_threads() as u64);
         Tiler {
             options,
             step: ingest.frame.lattice.step,

@@ -15,8 +15,8 @@ use crate::{
     lod::partition::{self, Load},
 };
 
-/// Large enough that a job's border is a small part of it, small enough to sit in about 50 MB.
-const JOB_LOAD: Load = Load { triangles: 1 << 18, texels: 1 << 23 };
+/// Large enough that a job's border is a small part of it, small enough that an update redoes little.
+const JOB_LOAD: Load = Load { triangles: 1 << 17, texels: 1 << 23 };
 /// A bin too full for one job is divided this many times along each axis.
 const HALVINGS: u32 = 3;
 

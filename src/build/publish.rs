@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
@@ -182,6 +183,9 @@ impl Drop for Output {
     fn drop(&mut self) {
         // A displaced tileset that could not be put back is the only copy.
         if self.destination.exists() || !self.displaced().exists() {
+            // Freeing a large file's pages takes long enough to share among threads.
+            let scratch = fs::read_dir(self.work_folder()).into_iter().flatten().flatten();
+            scratch.par_bridge().for_each(|file| drop(fs::remove_file(file.path())));
             // The lock's file goes last, so that no other run starts among files that are being removed.
             let entries = fs::read_dir(&self.workshop).into_iter().flatten().flatten();
             for path in entries.filter(|entry| entry.file_name() != LOCK).map(|entry| entry.path()) {

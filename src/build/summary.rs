@@ -14,7 +14,7 @@ pub struct Summary {
     /// Of every file but the manifest.
     pub bytes: u64,
     pub levels: Vec<Level>,
-    /// The threshold at which the 95th percentile of a typical tile's deviation covers a pixel, or 16 if that is less.
+    /// The threshold at which the 95th percentile of a typical tile's deviation covers a pixel; from 1 to 16.
     pub one_pixel_screen_space_error: Option<f64>,
 }
 
@@ -48,7 +48,7 @@ impl Summary {
             level.geometric_error = level.geometric_error.max(tile.geometric_error);
             // Where most of a tile is exact, as in a city, its 95th percentile says nothing of what shows.
             let typical = p95.max(tile.geometric_error / DEFAULT_THRESHOLD);
-            ratios.extend(Some(tile.geometric_error / typical).filter(|ratio| ratio.is_normal()));
+            ratios.extend(Some(tile.geometric_error / typical.min(tile.geometric_error)).filter(|ratio| ratio.is_normal()));
         }
         ratios.sort_by(f64::total_cmp);
         Self {

@@ -28,7 +28,7 @@ pub const FLOOR_STEPS: f64 = 0.5;
 #[derive(Serialize, Deserialize)]
 pub struct Built {
     pub content: Blob,
-    /// A `Mesh<LatticePoint>`: what a client decodes from `content`.
+    /// What a client decodes from `content`, as [`Surfaces`] stores it.
     pub geometry: Blob,
     pub triangles: u64,
     pub decoded_bytes: u64,

@@ -38,7 +38,7 @@ fn hits(mesh: &Mesh, from: Vector3<f64>, direction: Vector3<f64>) -> bool {
 #[test]
 fn every_cut_is_closed_where_borders_are_locked() {
     // Several subtree jobs, so that seams between jobs are tried too.
-    let built = built_boulder(160, 16_000);
+    let built = built_boulder(120, 16_000);
     assert!(built.tree.tiles.iter().any(|tile| tile.depth >= 2));
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..6 {

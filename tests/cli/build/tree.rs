@@ -120,8 +120,8 @@ fn projected_coordinates_get_the_same_errors_as_local_ones() {
 fn the_output_is_the_same_for_any_threads_and_memory() {
     let scratch = Scratch::new();
     // Large enough for several subtree jobs.
-    scratch.write("in.obj", obj(&hills(380, 6)));
-    let settings = ["--threads 1", "--threads 2 --memory 256MiB", "--threads 7 --work cache"];
+    scratch.write("in.obj", obj(&hills(270, 6)));
+    let settings = ["--threads 1", "--threads 2 --memory 512MiB", "--threads 7 --work cache"];
     let [one, two, seven] = settings.map(|options| {
         scratch.run(&format!("build in.obj -o out --force --max-triangles 8000 {options}")).ok();
         scratch.files("out")
