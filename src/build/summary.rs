@@ -48,7 +48,9 @@ impl Summary {
             level.geometric_error = level.geometric_error.max(tile.geometric_error);
             // Where most of a tile is exact, as in a city, its 95th percentile says nothing of what shows.
             let typical = p95.max(tile.geometric_error / DEFAULT_THRESHOLD);
-            ratios.extend(Some(tile.geometric_error / typical.min(tile.geometric_error)).filter(|ratio| ratio.is_normal()));
+            ratios.extend(
+                Some(tile.geometric_error / typical.min(tile.geometric_error)).filter(|ratio| ratio.is_normal()),
+            );
         }
         ratios.sort_by(f64::total_cmp);
         Self {
