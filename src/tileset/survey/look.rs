@@ -46,7 +46,7 @@ impl Look {
         for model in models.iter().filter(|model| model.is_textured() || !model.mesh.colours.is_empty()) {
             for index in 0..model.mesh.triangles.len() {
                 let area = triangle::area(model.mesh.corners(index));
-                let count = f64::from(texture::texels(model, index));
+                let count = texture::texel_area(model, index).unwrap_or(0.0);
                 if count > 0.0 {
                     texels.push(((area / count).sqrt(), area));
                 }
