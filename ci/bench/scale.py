@@ -1,11 +1,10 @@
 """Builds of any size: 20 M and 200 M triangles in 2 GiB, an update of one block in 100, and a workflow's serial share.
 
-Needs about 25 GB of disk. Name parts to run only those: large, update, serial.
+Needs about 30 GB of disk. Name parts to run only those: large, update, serial.
 """
 
 from __future__ import annotations
 
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from common import DATA, TRUETILE, audit, folder_bytes, print_table, run, timed
 from meshes import cached, large_terrain_ply, terrain, write_ply
 
-BLOCK_SIDE = 316
+BLOCK_SIDES = (316, 632)
 
 
 def audit_a_subtree(tileset: Path) -> str:
@@ -37,41 +36,34 @@ def large(scratch: Path) -> None:
     print_table(header, rows)
 
 
-def write_block(folder: Path, x: int, y: int, seed: int) -> None:
-    write_ply(folder / f"{x}-{y}.ply", *terrain(BLOCK_SIDE, BLOCK_SIDE, (BLOCK_SIDE * x, BLOCK_SIDE * y), seed))
+def write_block(folder: Path, side: int, x: int, y: int, seed: int) -> None:
+    write_ply(folder / f"{x}-{y}.ply", *terrain(side, side, (side * x, side * y), seed))
 
 
-def hundred_blocks() -> Path:
+def hundred_blocks(side: int = BLOCK_SIDES[0]) -> Path:
     def make(folder: Path) -> None:
         folder.mkdir()
         for block in range(100):
-            write_block(folder, block // 10, block % 10, 0)
+            write_block(folder, side, block // 10, block % 10, 0)
 
-    return cached("blocks", make)
+    return cached(f"blocks-{side}", make)
 
 
 def update(scratch: Path) -> None:
-    blocks, out, work = hundred_blocks(), scratch / "updated", scratch / "work"
-    full = timed(TRUETILE, "build", blocks, "-o", out, "--work", work)
-    rows = []
-    for x, y in [(3, 6), (0, 0), (5, 4), (8, 2)]:
-        before = {file["blake3"] for file in json.loads((out / "manifest.json").read_text())["outputs"]}
-        write_block(blocks, x, y, 1)
-        again = timed(TRUETILE, "rebuild", out, "-o", out, "--update", "--work", work)
-        after = {file["blake3"] for file in json.loads((out / "manifest.json").read_text())["outputs"]}
-        rows.append(
-            [
-                f"{x}-{y}",
-                full.wall_s,
-                again.wall_s,
-                f"{again.wall_s / full.wall_s:.3f}",
-                len(after - before),
-                len(after),
-            ]
-        )
-    for x, y in [(3, 6), (0, 0), (5, 4), (8, 2)]:
-        write_block(blocks, x, y, 0)
-    print_table(["Block changed", "Full build s", "Update s", "Share", "Files written", "Files"], rows)
+    """A corner block, two inner ones, and one at the centre, under all four quarters of the tree."""
+    places, rows = [(0, 0), (3, 6), (8, 2), (5, 4)], []
+    for side in BLOCK_SIDES:
+        blocks, out, work = hundred_blocks(side), scratch / f"out-{side}", scratch / f"work-{side}"
+        full = timed(TRUETILE, "build", blocks, "-o", out, "--work", work)
+        shares = []
+        for x, y in places:
+            write_block(blocks, side, x, y, 1)
+            again = timed(TRUETILE, "rebuild", out, "-o", out, "--update", "--work", work)
+            shares.append(f"{again.wall_s / full.wall_s:.3f}")
+        for x, y in places:
+            write_block(blocks, side, x, y, 0)
+        rows.append([f"{200 * side * side / 1e6:.0f} M", full.wall_s, *shares])
+    print_table(["Triangles", "Full build s", "Corner", "Inner", "Inner", "Centre"], rows)
 
 
 def serial(scratch: Path) -> None:

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Scratch bytes for each triangle of a plain mesh: as read, as binned, as measured and as content.
-const SCRATCH_PER_TRIANGLE: u64 = 75;
+const SCRATCH_PER_TRIANGLE: u64 = 90;
 
 pub struct Ingest {
     placed: Vec<Placed>,
