@@ -32,10 +32,12 @@ def main() -> None:
         # In turns, so that a slow spell of the machine falls on all alike.
         for _ in range(ROUNDS):
             for name, command in commands.items():
-                out.mkdir()
-                timings[name].append(timed(*command))
-                sizes[name] = folder_bytes(out) / 1e6
-                shutil.rmtree(out)
+                # The first of two runs is not counted: it pays for whatever the tool before it left cold.
+                for _ in range(2):
+                    out.mkdir()
+                    timing, sizes[name] = timed(*command), folder_bytes(out) / 1e6
+                    shutil.rmtree(out)
+                timings[name].append(timing)
         small = timed(
             TRUETILE, "build", ROOT / "fixtures/hamlet.obj", "-o", out, "--max-triangles", 1000, runs=21, fresh=out
         )

@@ -41,7 +41,7 @@ def race(source: Path, out: Path, rounds: int) -> list[list[object]]:
 
 def cost_of_viewing(tileset: Path, reference: Path) -> list[float]:
     """Megabytes fetched, then resident, at 24 and 26 dB; NaN where the thresholds tried do not span that."""
-    command = [tools() / "python", tools() / "quality.py", tileset / "tileset.json", "--sse", "48", "32", "16", "8"]
+    command: list[Arg] = [tools() / "python", tools() / "quality.py", tileset / "tileset.json", "--sse", 48, 32, 16, 8]
     curve = json.loads(run(*command, "--reference", reference / "tileset.json"))["curve"]
     psnr = [point["psnr"] for point in curve]
     return [
