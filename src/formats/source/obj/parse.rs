@@ -211,8 +211,13 @@ impl Parser {
         let behind = self.settings.known.map_or(MAX_ENTRIES, |(before, _)| before[kind] + here);
         match back {
             Some(back) if (1..=behind.into()).contains(&back) => {
-                self.parsed.polygons.relative[kind].push(corner as u32);
-                Ok((here + 1).wrapping_sub(back as u32))
+                let (polygons, index) = (&mut self.parsed.polygons, (here + 1).wrapping_sub(back as u32));
+                polygons.relative[kind].push(corner as u32);
+                // The last one before this chunk is 0 for now, which `set` would take for none.
+                if kind > 0 && index == 0 {
+                    [&mut polygons.uvs, &mut polygons.normals][kind - 1].resize(corner + 1, 0);
+                }
+                Ok(index)
             }
             Some(back @ 1..) => {
                 Err(word.fault(format!("the index -{back} reaches back past the first {keyword} line")))

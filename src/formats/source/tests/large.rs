@@ -87,6 +87,13 @@ fn obj_indices_and_materials_cross_chunks() {
 }
 
 #[test]
+fn an_obj_index_may_reach_back_to_the_last_normal_of_an_earlier_chunk() {
+    let comments = lines(2 * RIBBON, |_| "#".into());
+    let text = format!("v 0 0 0\nv 1 0 0\nv 0 1 0\nvn 1 0 0\n{comments}f -3//-1 -2//-1 -1//-1\n");
+    assert_eq!(Folder::new().load("a.obj", text).model.mesh.normals, [[[i16::MAX, 0, 0]; 3]]);
+}
+
+#[test]
 fn ply_and_stl_records_cross_chunks() {
     let header = |format: &str| {
         let xyz = "property float x\nproperty float y\nproperty float z";
