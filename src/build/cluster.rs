@@ -120,9 +120,9 @@ impl Workflow {
         self.memory.install(|| {
             match stage {
                 Stage::Read => {
-                    drop(ingest::read_sources(&build, &scratch, false, |source| source % self.read_shares == share)?)
+                    drop(ingest::read_sources(&build, &scratch, false, |job| job % self.read_shares == share)?)
                 }
-                Stage::Bin => drop(ingest()?.bin(&build, &scratch, |batch| batch % self.shares == share)?),
+                Stage::Bin => drop(ingest()?.bin(&build, &scratch, |job| job % self.shares == share)?),
                 Stage::Divide => drop(build.plan(&ingest()?, &scratch)?),
                 Stage::Tile => {
                     let ingest = ingest()?;

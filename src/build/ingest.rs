@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
 
 use super::{
     bins::{Piece, sort_into_bins},
+    bundles::bundles,
     files::FileRecord,
     frame::Frame,
     lanes,
@@ -13,7 +15,7 @@ use super::{
     options,
     pipeline::Build,
     read::{Source, read},
-    scratch::{Key, Scratch},
+    scratch::{Job, Key, Scratch},
 };
 use crate::{
     Warning,
@@ -25,6 +27,9 @@ use crate::{
 /// Scratch bytes for each triangle of a plain mesh: as read, as binned, as measured and as content.
 const SCRATCH_PER_TRIANGLE: u64 = 90;
 
+/// A source or a batch of this many bytes is worth a job of its own.
+const JOB_BYTES: f64 = 262_144.0;
+
 pub struct Ingest {
     placed: Vec<Placed>,
     sidecars: Vec<FileRecord>,
@@ -34,31 +39,45 @@ pub struct Ingest {
 struct Placed {
     source: Source,
     placement: Placement,
-    /// One for each batch.
-    bin_jobs: Vec<Key>,
+    /// For each batch, the name of all that its binning depends on.
+    batch_keys: Vec<Key>,
 }
 
-/// Reads the sources for which `is_mine` holds.
+/// Batches that are binned together, each given by its source and its number there.
+struct BinJob<'a> {
+    key: Key,
+    batches: Vec<(&'a Placed, usize)>,
+}
+
+/// Runs the reading jobs for whose numbers `is_mine` holds.
 pub fn read_sources(
     build: &Build,
     scratch: &Scratch,
     trust: bool,
     is_mine: impl Fn(usize) -> bool,
 ) -> Result<Vec<Source>> {
-    let meshes = build.recipe.meshes.iter().enumerate().filter(|(index, _)| is_mine(*index));
     let size = |name: &str| build.root.locate(name).metadata().map_or(0, |file| file.len());
-    let meshes: Vec<(&String, u64)> = meshes.map(|(_, name)| (name, size(name))).collect();
-    let bytes = meshes.iter().map(|(_, bytes)| bytes).sum();
+    let meshes: Vec<(&str, u64)> = build.recipe.meshes.par_iter().map(|name| (name.as_str(), size(name))).collect();
+    let jobs = bundles(&meshes, |&(name, bytes)| (Key::of(&name), bytes as f64 / JOB_BYTES));
+    let jobs = only(jobs, is_mine);
+    let bytes_of = |job: &[(&str, u64)]| job.iter().map(|(_, bytes)| bytes).sum::<u64>();
+    let bytes = jobs.iter().map(|job| bytes_of(job)).sum();
     // Only text with every attribute is larger than its scratch files; the exact count follows the reading.
     scratch.reserve(bytes)?;
 
-    let at_once = rayon::current_num_threads().min(meshes.len()).max(1) as u64;
+    let at_once = rayon::current_num_threads().min(jobs.len()).max(1) as u64;
     let spill = Some((build.resources.memory.bytes() / 4 / at_once, scratch.folder().into()));
     let options = ReadOptions { spill, ..(&build.recipe.options.sources).into() };
     let progress = build.resources.begin("reading", bytes);
-    lanes::map(&meshes, |(name, bytes)| {
-        read(scratch, build.root, name, &options, trust).inspect(|_| progress.inc(*bytes))
-    })
+    let sources = lanes::map(&jobs, |job| {
+        let names: Vec<&str> = job.iter().map(|&(name, _)| name).collect();
+        read(scratch, build.root, &names, &options, trust).inspect(|_| progress.inc(bytes_of(job)))
+    })?;
+    Ok(sources.into_iter().flatten().collect())
+}
+
+fn only<T>(jobs: Vec<T>, is_mine: impl Fn(usize) -> bool) -> Vec<T> {
+    jobs.into_iter().enumerate().filter(|(number, _)| is_mine(*number)).map(|(_, job)| job).collect()
 }
 
 impl Ingest {
@@ -111,9 +130,9 @@ impl Ingest {
         let settings = serde_json::to_string(&(frame, &options.placement, &options.texture))?;
         let placed = sources.into_iter().zip(placements).map(|(source, placement)| {
             let own_sidecars: Vec<_> = placement.files().iter().map(|path| &sidecars[path]).collect();
-            let inputs = Key::of(&("bin", source.key, &source.files, own_sidecars, &settings));
-            let bin_jobs = (0..source.batches.len()).map(|batch| Key::of(&(inputs, batch))).collect();
-            Placed { source, placement, bin_jobs }
+            let inputs = Key::of(&("bin", source.key, &source.name, &source.files, own_sidecars, &settings));
+            let batch_keys = (0..source.batches.len()).map(|batch| Key::of(&(inputs, batch))).collect();
+            Placed { source, placement, batch_keys }
         });
         Ok(Self { placed: placed.collect(), sidecars: sidecars.into_values().collect(), frame })
     }
@@ -129,25 +148,31 @@ impl Ingest {
 
     /// The jobs of reading and binning.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
-        self.placed.iter().flat_map(|placed| placed.bin_jobs.iter().copied().chain([placed.source.key]))
+        self.sources().map(|source| source.key).chain(self.bin_jobs().into_iter().map(|job| job.key))
     }
 
-    /// Bins the batches for which `is_mine` holds, counting through all the sources.
-    pub fn bin(&self, build: &Build, scratch: &Scratch, is_mine: impl Fn(usize) -> bool) -> Result<Vec<Piece>> {
+    fn bin_jobs(&self) -> Vec<BinJob<'_>> {
         let batches =
-            self.placed.iter().flat_map(|placed| (0..placed.bin_jobs.len()).map(move |batch| (placed, batch)));
-        let batches: Vec<_> =
-            batches.enumerate().filter(|(index, _)| is_mine(*index)).map(|(_, batch)| batch).collect();
-        let progress = build.resources.begin("sorting", batches.len() as u64);
-        let pieces = lanes::map(&batches, |&(Placed { source, placement, bin_jobs }, batch)| {
-            let pieces = scratch.run(bin_jobs[batch], |job| {
-                let model =
-                    texture::cut_oversized(job.read_value(source.batches[batch])?, &build.recipe.options.texture);
-                let snapped =
-                    self.frame.snap(model, placement).with_context(|| format!("cannot place {}", source.name))?;
-                sort_into_bins(job, &snapped, self.frame.bin_shift)
-            });
-            pieces.inspect(|_| progress.inc(1))
+            self.placed.iter().flat_map(|placed| (0..placed.batch_keys.len()).map(move |batch| (placed, batch)));
+        let batches: Vec<_> = batches.collect();
+        let key = |&(placed, batch): &(&Placed, usize)| placed.batch_keys[batch];
+        let share = |&(placed, batch): &(&Placed, usize)| placed.source.batches[batch].length as f64 / JOB_BYTES;
+        let jobs = bundles(&batches, |batch| (key(batch), share(batch))).into_iter();
+        jobs.map(|job| BinJob { key: Key::of(&Vec::from_iter(job.iter().map(key))), batches: job.into() }).collect()
+    }
+
+    /// Runs the binning jobs for whose numbers `is_mine` holds.
+    pub fn bin(&self, build: &Build, scratch: &Scratch, is_mine: impl Fn(usize) -> bool) -> Result<Vec<Piece>> {
+        let jobs = only(self.bin_jobs(), is_mine);
+        let progress = build.resources.begin("sorting", jobs.len() as u64);
+        let bin = |job: &Job, &(Placed { source, placement, .. }, batch): &(&Placed, usize)| {
+            let model = texture::cut_oversized(job.read_value(source.batches[batch])?, &build.recipe.options.texture);
+            let snapped = self.frame.snap(model, placement).with_context(|| format!("cannot place {}", source.name))?;
+            sort_into_bins(job, &snapped, self.frame.bin_shift)
+        };
+        let pieces = lanes::map(&jobs, |BinJob { key, batches }| {
+            let pieces = scratch.run(*key, |job| batches.iter().map(|batch| bin(job, batch)).collect());
+            pieces.map(|pieces: Vec<Vec<Piece>>| pieces.concat()).inspect(|_| progress.inc(1))
         })?;
         Ok(pieces.concat())
     }

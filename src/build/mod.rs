@@ -11,6 +11,7 @@
 pub mod assemble;
 pub mod assign;
 mod bins;
+mod bundles;
 pub mod cluster;
 pub mod emit;
 pub mod files;

@@ -17,6 +17,7 @@ use super::{
     files::SourceRoot,
     frame::Frame,
     ingest::Ingest,
+    lanes,
     manifest::{self, Manifest},
     options::{self, Options},
     paint::Painter,
@@ -93,9 +94,7 @@ pub struct Build<'a> {
 
 impl Build<'_> {
     pub fn stage(&self, output: &Output) -> Result<Staged> {
-        for mesh in &self.recipe.meshes {
-            output.ensure_outside(&self.root.locate(mesh))?;
-        }
+        lanes::map(&self.recipe.meshes, |mesh| output.ensure_outside(&self.root.locate(mesh)))?;
         self.resources.work.iter().try_for_each(|work| output.ensure_outside(work))?;
         let scratch = Scratch::open(&self.resources.work.clone().unwrap_or_else(|| output.work_folder()))?;
         self.resources.memory.install(|| {

@@ -1,4 +1,4 @@
-//! The first job: parses one source into batches in scratch, surveying and hashing it on the way.
+//! The first job: parses sources into batches in scratch, surveying and hashing them on the way.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -30,6 +30,7 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub struct Source {
     pub name: String,
+    /// The job that read it.
     pub key: Key,
     /// Every file that the batches were made from.
     pub files: Vec<FileRecord>,
@@ -41,19 +42,25 @@ pub struct Source {
     pub warnings: BTreeSet<Warning>,
 }
 
-/// Reads the source that the manifest calls `name`, unless it has been read and none of its files has changed.
+/// Reads the sources that the manifest calls `names`, unless they have been read and none of their files has changed.
 ///
-/// Hashing a large source takes time, so a stage that follows one that checked may `trust` it.
-pub fn read(scratch: &Scratch, root: &SourceRoot, name: &str, options: &ReadOptions, trust: bool) -> Result<Source> {
-    let key = Key::of(&("read", name, options.features, &options.lod, options.allow_missing_textures));
-    if let Some(source) = scratch.result::<Source>(key) {
+/// Hashing a large source takes time, so a stage that follows one that checked may `trust` them.
+pub fn read(
+    scratch: &Scratch,
+    root: &SourceRoot,
+    names: &[&str],
+    options: &ReadOptions,
+    trust: bool,
+) -> Result<Vec<Source>> {
+    let key = Key::of(&("read", names, options.features, &options.lod, options.allow_missing_textures));
+    if let Some(sources) = scratch.result::<Vec<Source>>(key) {
         let is_unchanged = |file: &FileRecord| root.record_named(file.path.clone()).is_ok_and(|now| now == *file);
-        if trust || source.files.par_iter().all(is_unchanged) {
-            return Ok(source);
+        if trust || sources.par_iter().flat_map(|source| &source.files).all(is_unchanged) {
+            return Ok(sources);
         }
         scratch.forget(key)?;
     }
-    scratch.run(key, |job| {
+    let read_one = |job: &Job, name: &str| {
         let path = root.locate(name);
         let sink = ToScratch { job, found: Mutex::default() };
         let reader = if sources::is_tileset(&path) { tileset::source::read } else { source::read };
@@ -66,7 +73,8 @@ pub fn read(scratch: &Scratch, root: &SourceRoot, name: &str, options: &ReadOpti
         files.dedup();
         let batches = batches.into_values().collect();
         Ok(Source { name: name.into(), key, files, declared, survey, batches, images, warnings })
-    })
+    };
+    scratch.run(key, |job| names.iter().map(|name| read_one(job, name)).collect())
 }
 
 const UNPOISONED: &str = "no holder of the lock panics";

@@ -31,6 +31,11 @@ impl Key {
         Self(*blake3::hash(bytes).as_bytes().first_chunk().expect("a hash has 32 bytes"))
     }
 
+    /// Spread evenly from 0 up to 1.
+    pub fn fraction(self) -> f64 {
+        f64::from(u16::from_be_bytes([self.0[0], self.0[1]])) / 65536.0
+    }
+
     fn file_name(self) -> String {
         format!("{:032x}{FINISHED}", u128::from_be_bytes(self.0))
     }

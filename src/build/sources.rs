@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{files::SourceRoot, manifest::Manifest};
+use super::{files::SourceRoot, lanes, manifest::Manifest};
 use crate::formats::source::Format;
 
 /// The meshes and tilesets that `inputs` stand for, as the manifest spells them. Each must stand for some.
@@ -36,9 +36,7 @@ fn collect(inputs: &[String], root: &SourceRoot, is_required: bool) -> Result<Ve
             };
             bail!("{}: {cause}", path.display());
         }
-        for path in found {
-            meshes.insert(root.name(&path)?);
-        }
+        meshes.extend(lanes::map(&found, |path| root.name(path))?);
     }
     Ok(meshes.into_iter().collect())
 }

@@ -99,6 +99,25 @@ fn finished_jobs_are_reused_and_stale_ones_removed() {
 }
 
 #[test]
+fn many_small_files_share_jobs_and_each_is_still_watched() {
+    let scratch = Scratch::new();
+    let write = |block: u64, seed| {
+        let place = [3.0 * (block % 40) as f64, 3.0 * (block / 40) as f64, 0.0];
+        scratch.write(&format!("blocks/{block}.obj"), obj(&moved(&hills(2, seed), place)));
+    };
+    (0..1100).for_each(|block| write(block, block));
+    scratch.run("build blocks -o out --max-triangles 2000 --work cache").ok();
+    assert!(fs::read_dir(scratch.path("cache")).unwrap().count() < 1100);
+
+    let before = scratch.json("out/manifest.json")["outputs"].clone();
+    write(500, 9999);
+    scratch.run("rebuild out -o out --update --work cache").ok().says("changed: 500.obj");
+    assert_ne!(scratch.json("out/manifest.json")["outputs"], before);
+    scratch.run("rebuild out -o clean").ok();
+    assert!(scratch.files("clean") == scratch.files("out"));
+}
+
+#[test]
 fn only_source_date_epoch_puts_a_time_in_the_manifest() {
     let scratch = project();
     assert!(scratch.json("project/out/manifest.json")["source_date_epoch"].is_null());
