@@ -108,9 +108,8 @@ impl Proof<'_> {
             let (surface, mut bound) = (self.source.surface(task.node)?, *bound);
             let reach = self.source[task.node].certificate.map_or(0.0, |certificate| certificate.from_source);
             let mut slots = surface.slots_in(task.regions.iter().map(|&region| around(region, reach)));
-            // Where one part has been dropped there are many, and their distances need not be known.
-            if bound.drops_parts && self.source.is_leaf(task.node) && slots.len() > surface.triangles() / 16 {
-                drop_small(&surface, &task.seams, &mut slots, &mut bound);
+            if self.source.is_leaf(task.node) {
+                drop_small(&surface, &task.seams, &mut slots, |slot| slot, &mut bound);
             }
             let mut margins = self.source.margins(task.node, &surface, Direction::FromSource)?;
             if !margins.is_empty() {
@@ -182,9 +181,16 @@ impl Proof<'_> {
         let likely = |&(which, index): &(usize, usize)| visits[which].estimates[index].likely;
         first.sort_by(|a, b| likely(b).total_cmp(&likely(a)));
         self.search(visits, &first[..first.len().min(LIKELIEST)], bound)?;
+        let sift = |(which, Visit { task, surface, slots, estimates, .. }): (usize, &Visit)| {
+            let mut bound = *bound;
+            let mut indices = bound.sift(estimates);
+            drop_small(surface, &task.seams, &mut indices, |index| slots[index], &mut bound);
+            (which, indices, bound)
+        };
         let mut doubtful = Vec::new();
-        for (which, visit) in leaves() {
-            doubtful.extend(bound.sift(&visit.estimates).into_iter().map(|index| (which, index)));
+        for (which, indices, own) in Vec::from_iter(leaves()).into_par_iter().map(sift).collect::<Vec<_>>() {
+            bound.merge(&own);
+            doubtful.extend(indices.into_iter().map(|index| (which, index)));
         }
         bound.share(&doubtful, |triangles, bound| self.search(visits, triangles, bound).map(|()| Vec::<()>::new()))?;
         Ok(())

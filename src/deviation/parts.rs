@@ -77,12 +77,23 @@ fn part_of(surface: &Surface, slot: u32) -> u32 {
     surface.parts().part[surface.bvh().sorted().triangles[slot as usize][0] as usize]
 }
 
-/// Settles the triangles among `slots` whose parts are small and reach none of the leaf's `seams`, and removes them.
-pub(super) fn drop_small(surface: &Surface, seams: &[Aabb], slots: &mut Vec<u32>, bound: &mut Bound) {
+/// Settles the `triangles` whose parts are small and reach none of the leaf's `seams`, and removes them.
+///
+/// Where one part has been dropped there are many, and their distances need not be known. Elsewhere this does nothing.
+pub(super) fn drop_small<T: Copy>(
+    surface: &Surface,
+    seams: &[Aabb],
+    triangles: &mut Vec<T>,
+    slot: impl Fn(T) -> u32,
+    bound: &mut Bound,
+) {
+    if !bound.drops_parts || triangles.len() <= surface.triangles() / 16 {
+        return;
+    }
     let is_dropped =
         |bounds: &Aabb| !seams.iter().any(|seam| seam.intersects(bounds)) && drop_part(bounds.diagonal(), bound);
     let dropped: Vec<bool> = surface.parts().bounds.iter().map(is_dropped).collect();
-    slots.retain(|&slot| !dropped[part_of(surface, slot) as usize]);
+    triangles.retain(|&triangle| !dropped[part_of(surface, slot(triangle)) as usize]);
 }
 
 /// What drawing nothing misses: the diameter of the largest part.

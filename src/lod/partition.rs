@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use crate::geometry::{Aabb, LatticePoint, Mesh};
 
 /// Something with a place and a cost.
@@ -117,15 +115,17 @@ pub fn halve<T: Item>(items: &[T]) -> Option<[Vec<T>; 2]> {
 /// one number for each triangle; `u32::MAX` is no group.
 pub fn anchors(mesh: &Mesh<LatticePoint>, groups: &[u32], most_triangles: usize, widest: f64) -> Vec<LatticePoint> {
     let mut anchors: Vec<_> = (0..mesh.triangles.len()).map(|triangle| centroid(mesh.corners(triangle))).collect();
-    let mut runs: FxHashMap<u32, Vec<Range<usize>>> = FxHashMap::default();
+    let mut runs: Vec<(u32, Range<usize>)> = Vec::new();
     let mut start = 0;
     for run in groups.chunk_by(|a, b| a == b) {
-        runs.entry(run[0]).or_default().push(start..start + run.len());
+        runs.extend((run[0] != u32::MAX).then_some((run[0], start..start + run.len())));
         start += run.len();
     }
-    runs.remove(&u32::MAX);
-    for runs in runs.values().filter(|runs| runs.iter().map(Range::len).sum::<usize>() <= most_triangles) {
-        let triangles = || runs.iter().cloned().flatten();
+    runs.sort_by_key(|(group, _)| *group);
+    let is_small =
+        |runs: &&[(u32, Range<usize>)]| runs.iter().map(|(_, run)| run.len()).sum::<usize>() <= most_triangles;
+    for runs in runs.chunk_by(|a, b| a.0 == b.0).filter(is_small) {
+        let triangles = || runs.iter().flat_map(|(_, run)| run.clone());
         let bounds = Aabb::around(triangles().flat_map(|triangle| mesh.corners(triangle)));
         if bounds.longest_side() <= widest {
             let centre = bounds.centre().map(|steps| steps as i32);

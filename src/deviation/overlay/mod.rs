@@ -25,7 +25,7 @@ use crate::geometry::{
 };
 
 /// Origin triangles to a task.
-const CHUNK: usize = 64 * FLOODS;
+const CHUNK: usize = 128 * FLOODS;
 /// Makes up for the roundings in a sum of a few terms.
 const ROUND_UP: f32 = 1.0 + 4.0 * f32::EPSILON;
 const NO_HINT: u32 = u32::MAX;

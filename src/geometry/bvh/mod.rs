@@ -8,7 +8,7 @@ mod nearest;
 use std::{array::from_fn, ops::Range};
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Level, dispatch, f32x4, prelude::*};
+use fearless_simd::{Level, dispatch, f32x4, f32x8, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use self::build::Builder;
@@ -182,13 +182,13 @@ impl Bvh {
     }
 
     fn runs_under(&self, node: &Node, region: &Aabb<f32>, visit: &mut impl FnMut(Range<u32>)) {
-        let mut meets = [true; WIDTH];
-        for axis in 0..3 {
-            for (lane, meets) in meets.iter_mut().enumerate() {
-                *meets &= (node.min[axis][lane] <= region.max[axis]) & (region.min[axis] <= node.max[axis][lane]);
-            }
-        }
-        let meets = meets.iter().rev().fold(0, |mask, &meets| mask << 1 | u64::from(meets));
+        let meets = dispatch!(Level::baseline(), simd => {
+            let along = |axis: usize| {
+                f32x8::load_array_ref(simd, &node.min[axis]).simd_le(region.max[axis])
+                    & f32x8::load_array_ref(simd, &node.max[axis]).simd_ge(region.min[axis])
+            };
+            (along(0) & along(1) & along(2)).to_bitmask()
+        });
         for lane in bits(meets & ((1 << node.children) - 1)) {
             match (node.child[lane], node.count[lane]) {
                 (child, 0) => self.runs_under(&self.nodes[child as usize], region, visit),

@@ -119,6 +119,12 @@ impl<'a> Collapser<'a> {
         if self.star.ring.corners.len() > 4 * MOST_CORNERS {
             return Collapse::IMPOSSIBLE;
         }
+        // A triangle that touches no other can only be dropped whole.
+        if let [only] = self.star.ring.corners[..]
+            && !only.rim.iter().any(|&other| draft.has_more_triangles(other, 1))
+        {
+            return Collapse::IMPOSSIBLE;
+        }
         self.star.add_star_samples(draft, vertex, 0);
         self.list_neighbours(vertex, is_closed);
         self.standing.span(&self.star.ring, centre, NONE);

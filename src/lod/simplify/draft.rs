@@ -106,7 +106,7 @@ const AT_HOME: u32 = NONE - 1;
 impl<'a> Draft<'a> {
     pub fn new(input: &'a Mesh<LatticePoint>, locked: &'a [bool]) -> Self {
         assert!(input.triangles.len() < 1 << 30, "a corner's number must fit 32 bits");
-        let origin = Aabb::around(input.positions.iter().copied()).centre().map(|c| c as i32);
+        let origin = Self::origin_of(input);
         let local = |p: &LatticePoint| -> Position { from_fn(|i| (p[i] - origin[i]) as f32) };
         let vertex = |p| Vertex { position: local(p).map(Cell::new), first_corner: Cell::new(NONE) };
         let vertices: Vec<Vertex> = input.positions.iter().map(vertex).collect();
@@ -137,6 +137,10 @@ impl<'a> Draft<'a> {
     pub fn add_sample(&mut self, face: u32, position: Position) {
         self.samples.push(Sample { position, next: Cell::new(NONE) });
         self.host(face, self.samples.len() as u32 - 1);
+    }
+
+    pub fn origin_of(input: &Mesh<LatticePoint>) -> LatticePoint {
+        Aabb::around(input.positions.iter().copied()).centre().map(|c| c as i32)
     }
 
     pub fn origin(&self) -> LatticePoint {

@@ -19,6 +19,8 @@ use crate::geometry::{
 
 /// Where each new triangle is measured against the input, as the weights of its rim vertices.
 const PROBES: [[f32; 2]; 3] = [[0.33, 0.0], [0.0, 0.67], [0.33, 0.33]];
+/// The middle of its first edge, and its centre.
+const GLANCES: [[f32; 2]; 2] = [[0.5, 0.0], [0.33, 0.33]];
 const OPEN_EDGE_STEPS: u32 = 12;
 /// Squared distances under this share of the largest do not steer.
 const NEGLIGIBLE: f32 = 0.1;
@@ -114,6 +116,29 @@ impl<'a> Polisher<'a> {
         let (apex, fit) = self.descend(patch, apex, fit, onto, if can_move { limit } else { f32::INFINITY });
         self.hopeless = f32::INFINITY;
         (apex, fit.worst)
+    }
+
+    /// Whether a star's samples, and a quarter of the points that [`shift`](Self::shift) would try, are within `settled`.
+    ///
+    /// Each edge and triangle is tried from its lowest vertex alone, and not at all if it is still the input's.
+    pub fn looks_settled(&mut self, star: &mut Patch, vertex: u32, settled: f32) -> bool {
+        let (draft, apex, mut fit) = (self.draft, self.draft.position(vertex), Fit { worst: 0.0, energy: 0.0 });
+        let is_new =
+            |corner: &&Corner| draft.triangle(corner.face) != Some(draft.input.triangles[corner.face as usize]);
+        if !star.is_closed() {
+            return star.points.len() <= 1 && !star.ring.corners.iter().any(|corner| is_new(&corner));
+        }
+        let penalty = star.fan.span(&star.ring, apex, NONE);
+        if star.missed(penalty.max(settled), settled.next_up()) > settled {
+            return false;
+        }
+        self.unseen = settled;
+        for corner in star.ring.corners.iter().filter(|corner| vertex < corner.rim[0]).filter(is_new) {
+            let points = if vertex < corner.rim[1] { &GLANCES[..] } else { &GLANCES[..1] };
+            points.iter().for_each(|&weights| self.probe(point_on(draft, apex, corner, weights), 0.0, &mut fit));
+        }
+        self.contacts.clear();
+        fit.worst <= settled
     }
 
     /// Moves a star's vertex if that fits better, and says whether it did. `None` if the error is within `settled`.

@@ -71,7 +71,12 @@ pub struct Reduced {
 pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduced {
     let mesh = &*tidy(mesh, locked);
     let bulk = bulk(mesh, locked, plan);
-    let mut draft = Draft::new(bulk.as_ref().map_or(mesh, |(reduced, _)| reduced), locked);
+    let start = bulk.as_ref().map_or(mesh, |(reduced, _)| reduced);
+    let surface = || {
+        let origin = Draft::origin_of(mesh);
+        Bvh::over(mesh.positions.iter().map(|&p| sub(p, origin).map(f64::from)).collect(), &mesh.triangles)
+    };
+    let (mut draft, input) = rayon::join(|| Draft::new(start, locked), || (plan.care != Care::Quick).then(surface));
     for &(face, vertex) in bulk.iter().flat_map(|(_, removed)| removed) {
         // Two pieces may each remove a vertex at which they only touch.
         if draft.is_at_home(vertex) {
@@ -94,8 +99,10 @@ pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduce
     let (mut count, mut limit, mut reached, mut idle) = (draft.input.triangles.len(), 0.0f32, 0.0, 0);
     while count > plan.triangles {
         let is_late = count as f32 <= POLISH_FROM * plan.triangles as f32 || limit >= ceiling * POLISH_GAIN;
-        if plan.care == Care::Thorough && is_late && !sweeper.is_polishing() {
-            sweeper.start_polishing(mesh);
+        if let Some(input) =
+            input.as_ref().filter(|_| plan.care == Care::Thorough && is_late && !sweeper.is_polishing())
+        {
+            sweeper.start_polishing(input);
             sweeper.polish(limit * SETTLED, 0.0);
             limit *= POLISH_GAIN;
         }
@@ -121,9 +128,12 @@ pub fn reduce(mesh: &Mesh<LatticePoint>, locked: &[bool], plan: &Plan) -> Reduce
             break;
         }
     }
-    if plan.care != Care::Quick && reached > 0.0 {
+    if let Some(input) = input.as_ref().filter(|_| reached > 0.0) {
         let settled = reached * if plan.care == Care::Thorough { FINAL_THOROUGH } else { FINAL_TOUCH };
-        sweeper.start_polishing(mesh);
+        sweeper.start_polishing(input);
+        if plan.care == Care::TouchedUp {
+            sweeper.screen(settled);
+        }
         (0..FINAL_PASSES).for_each(|_| sweeper.polish(settled, 0.0));
     }
     let colour_detail = draft.tints.as_ref().map_or(0.0, |tints| tints.filter(&draft)).max(draft.bleed());

@@ -10,9 +10,10 @@ use rayon::prelude::*;
 use super::{
     collapse::{Collapse, Collapser},
     draft::{Cell, Draft},
+    patch::Patch,
     polish::Polisher,
 };
-use crate::geometry::{LatticePoint, Mesh, bvh::Bvh};
+use crate::geometry::bvh::Bvh;
 
 /// The cost of a vertex that has no triangles left.
 const GONE: f32 = -1.0;
@@ -42,7 +43,7 @@ pub struct Sweeper<'a> {
     runs: Vec<Run>,
     pass: u32,
     /// The input's surface, once vertices may move.
-    input: Option<Bvh>,
+    input: Option<&'a Bvh>,
 }
 
 /// One thread's tools.
@@ -65,14 +66,11 @@ impl<'a> Sweeper<'a> {
         Self { draft, notes: (0..count).map(note).collect(), runs, pass: 0, input: None }
     }
 
-    /// From now on vertices may move, and collapses are confirmed against `mesh`, the whole input.
-    pub fn start_polishing(&mut self, mesh: &Mesh<LatticePoint>) {
-        if self.is_polishing() {
+    /// From now on vertices may move, and collapses are confirmed against the whole input, in the draft's coordinates.
+    pub fn start_polishing(&mut self, input: &'a Bvh) {
+        if self.input.replace(input).is_some() {
             return;
         }
-        let origin = self.draft.origin();
-        let positions = mesh.positions.iter().map(|p| std::array::from_fn(|i| f64::from(p[i] - origin[i])));
-        self.input = Some(Bvh::over(positions.collect(), &mesh.triangles));
         self.notes.iter().filter(|note| note.cost.get() != GONE).for_each(|note| note.cost.set(0.0));
     }
 
@@ -81,7 +79,7 @@ impl<'a> Sweeper<'a> {
     }
 
     fn worker(&self, region: Range<u32>) -> Worker<'_> {
-        let polisher = self.input.as_ref().map(|input| Polisher::new(self.draft, input));
+        let polisher = self.input.map(|input| Polisher::new(self.draft, input));
         Worker { collapser: Collapser::new(self.draft, region), polisher }
     }
 
@@ -149,6 +147,24 @@ impl<'a> Sweeper<'a> {
         })
     }
 
+    /// Spares the next polishing every vertex whose triangles, and its neighbours', look to be within `settled`.
+    pub fn screen(&mut self, settled: f32) {
+        self.sweep(usize::MAX, |this, Worker { collapser, polisher }, vertex| {
+            if !collapser.take(vertex) {
+                return None;
+            }
+            this.notes[vertex as usize].polished.set(this.pass);
+            let star = &mut collapser.star;
+            if !star.ring.corners.is_empty() {
+                star.add_star_samples(this.draft, vertex, 0);
+                if !polisher.as_mut()?.looks_settled(star, vertex, settled) {
+                    this.mark_star(star, vertex);
+                }
+            }
+            Some(0)
+        });
+    }
+
     /// Polishes around the vertices whose triangles have changed, where the error is over `settled`.
     pub fn polish(&mut self, settled: f32, limit: f32) {
         self.sweep(usize::MAX, |this, Worker { collapser, polisher }, vertex| {
@@ -167,7 +183,7 @@ impl<'a> Sweeper<'a> {
             star.add_star_samples(this.draft, vertex, 0);
             let Some(moved) = polisher.shift(star, vertex, settled, limit) else { return Some(0) };
             if moved {
-                star.ring.corners.iter().flat_map(|corner| corner.rim).chain([vertex]).for_each(|near| this.mark(near));
+                this.mark_star(star, vertex);
             }
             // Turning an edge would smear the colours on either side.
             if this.draft.tints.is_none() {
@@ -180,6 +196,10 @@ impl<'a> Sweeper<'a> {
     #[inline]
     fn mark(&self, vertex: u32) {
         self.notes[vertex as usize].changed.set(self.pass);
+    }
+
+    fn mark_star(&self, star: &Patch, vertex: u32) {
+        star.ring.corners.iter().flat_map(|corner| corner.rim).chain([vertex]).for_each(|near| self.mark(near));
     }
 
     /// Visits vertices until `wanted` triangles are saved. `visit` returns its saving, or `None` to come back later.

@@ -10,12 +10,15 @@ use crate::geometry::{LatticePoint, Mesh, triangle::distance_squared};
 const LOOSE_VERTICES_PER_TRIANGLE: f64 = 1.2;
 /// A vertex joins another within this share of its shortest edge, so no triangle is lost or much changed.
 const STITCH: f64 = 0.125;
+/// A trial takes triangles in runs of this many, since those near in order are near in space.
+const TRIAL_RUN: u32 = 256;
 
 /// A mesh with the same vertices, some of which may now be unused. Locked vertices stay in their triangles.
 pub fn tidy<'a>(mesh: &'a Mesh<LatticePoint>, locked: &[bool]) -> Cow<'a, Mesh<LatticePoint>> {
     let mut mesh = Cow::Borrowed(mesh);
-    if mesh.positions.len() as f64 > LOOSE_VERTICES_PER_TRIANGLE * mesh.triangles.len() as f64 {
-        let joined = stitches(&mesh, locked);
+    if mesh.positions.len() as f64 > LOOSE_VERTICES_PER_TRIANGLE * mesh.triangles.len() as f64
+        && let Some(joined) = stitches(&mesh, locked)
+    {
         mesh.to_mut().triangles.as_flattened_mut().iter_mut().for_each(|vertex| *vertex = joined[*vertex as usize]);
     }
     if has_many_repeats(&mesh.triangles) {
@@ -42,8 +45,20 @@ fn has_many_repeats(triangles: &[[u32; 3]]) -> bool {
     50 * repeats > seen.len() || seen.len() < 16
 }
 
-/// For each vertex, the one that it joins, or itself.
-fn stitches(mesh: &Mesh<LatticePoint>, locked: &[bool]) -> Vec<u32> {
+/// For each vertex, the one that it joins, or itself. `None` where a trial joins next to nothing, as in foliage.
+fn stitches(mesh: &Mesh<LatticePoint>, locked: &[bool]) -> Option<Vec<u32>> {
+    let all = 0..mesh.triangles.len() as u32;
+    if all.len() > 16 * TRIAL_RUN as usize {
+        let trial = mesh.select(&Vec::from_iter(all.filter(|face| (face / TRIAL_RUN).is_multiple_of(16))));
+        let joined = join_near(&trial, &vec![false; trial.positions.len()]);
+        if (0..).zip(&joined).filter(|&(vertex, &onto)| vertex != onto).count() < joined.len() / 100 {
+            return None;
+        }
+    }
+    Some(join_near(mesh, locked))
+}
+
+fn join_near(mesh: &Mesh<LatticePoint>, locked: &[bool]) -> Vec<u32> {
     let point = |vertex: u32| mesh.positions[vertex as usize].map(f64::from);
     let mut reaches = vec![f64::MAX; mesh.positions.len()];
     for &[a, b, c] in &mesh.triangles {

@@ -52,12 +52,14 @@ pub struct Shader<'a> {
 impl Shader<'_> {
     #[inline(always)]
     pub fn light(&self, spot: Spot, table: &[f32; 256]) -> Light {
-        let texel = self.image.as_ref().map_or(WHITE, |(pixels, place)| {
-            let [x, y] = [place[0].at(spot), place[1].at(spot)];
-            pixels.sample(self.wrap.map_or([x, y], |[across, down]| {
-                [wrapped(x, pixels.width as f32, across), wrapped(y, pixels.height as f32, down)]
-            }))
-        });
+        let mut texel = WHITE;
+        if let Some((pixels, place)) = &self.image {
+            let [mut x, mut y] = [place[0].at(spot), place[1].at(spot)];
+            if let Some([across, down]) = self.wrap {
+                [x, y] = [wrapped(x, pixels.width as f32, across), wrapped(y, pixels.height as f32, down)];
+            }
+            texel = pixels.sample([x, y]);
+        }
         let mut light = to_light(texel, table);
         if let Some(tint) = &self.tint {
             light = from_fn(|channel| light[channel] * tint[channel].at(spot));
