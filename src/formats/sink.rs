@@ -13,6 +13,8 @@ use crate::{
 pub struct ReadOptions {
     /// Make a feature of each OBJ object and glTF node. City objects are always features.
     pub features: bool,
+    /// Make a feature of each row of a tile's tables, even without `features`.
+    pub attributes: bool,
     /// The CityJSON level of detail; the highest of each object when absent.
     pub lod: Option<String>,
     /// Leave a surface plain, with a warning, when its texture file is absent.

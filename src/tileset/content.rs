@@ -11,7 +11,6 @@ use std::{
 
 use anyhow::{Context, Result};
 use nalgebra::{Matrix3, Vector3};
-use serde_json::Value;
 
 use super::{Content, Tile, Tileset, Transform, store, uri};
 use crate::{
@@ -19,6 +18,7 @@ use crate::{
     formats::{
         ReadOptions, Sink,
         container::{self, Columns, Gltf, Piece},
+        feature_table,
         source::gltf,
     },
     geometry::{Feature, Image, Mesh, Model, Point, pack_normal, unpack_normal},
@@ -51,15 +51,6 @@ pub struct Decoded {
     pub points: Vec<Point>,
     /// What it draws that is in neither list.
     pub left_out: Option<&'static str>,
-}
-
-/// How content is to be decoded.
-pub(super) struct Decoding<'a> {
-    pub placement: Transform,
-    pub options: &'a ReadOptions,
-    /// Make features of the rows of batch tables, whatever `options` say.
-    pub with_attributes: bool,
-    pub sink: &'a dyn Sink,
 }
 
 impl Tileset {
@@ -102,21 +93,24 @@ impl Tileset {
         options: &ReadOptions,
         sink: &dyn Sink,
     ) -> Result<Decoded> {
-        self.decode_as(tile, content, &Decoding { placement: *placement, options, with_attributes: false, sink })
-    }
-
-    pub(super) fn decode_as(&self, tile: &Tile, content: &Content, how: &Decoding) -> Result<Decoded> {
-        let note = |uri: &str| self.store.file(uri).iter().for_each(|file| how.sink.depends_on(file));
+        let note = |uri: &str| self.store.file(uri).iter().for_each(|file| sink.depends_on(file));
         note(&content.uri);
         let bytes = self.store.read(&content.uri)?;
         let upright = to_z_up(self.documents[tile.document].up_axis).to_homogeneous();
         let (mut decoded, mut triangles) = (Decoded::default(), 0usize);
         for piece in container::pieces(&bytes)? {
             match piece {
-                Piece::Model { gltf, placements, batch_table, .. } => {
-                    let columns = if how.with_attributes { batch_table } else { Default::default() }.columns()?;
-                    let read =
-                        |bytes: &[u8], name: &str, resolve: gltf::Resolve| read(bytes, name, resolve, &columns, how);
+                Piece::Model { gltf, placements, batch_table, instance_rows, .. } => {
+                    let columns = if options.attributes { batch_table } else { Default::default() }.columns()?;
+                    if columns.has_hierarchy {
+                        let message = "attributes in a batch table's hierarchy are left out";
+                        sink.warn(Warning::new("attributes-skipped", message));
+                    }
+                    let columns = Some(&columns).filter(|columns| !columns.is_empty());
+                    let by_vertex = columns.filter(|_| instance_rows.is_none());
+                    let read = |bytes: &[u8], name: &str, resolve: gltf::Resolve| {
+                        read(bytes, name, resolve, by_vertex, options, sink)
+                    };
                     let (own, centre) = self.with_gltf(content, &gltf, &note, read)?;
                     let each: usize = own.models.iter().map(|model| model.mesh.triangles.len()).sum();
                     triangles = triangles.saturating_add(each.saturating_mul(placements.len()));
@@ -126,11 +120,17 @@ impl Tileset {
                         continue;
                     }
                     let centred = upright.append_translation(&centre.into());
-                    let transforms: Vec<_> = placements.iter().map(|own| how.placement * own * centred).collect();
-                    decoded.models.extend(own.models.into_iter().filter_map(|model| instantiate(model, &transforms)));
+                    let transforms: Vec<_> = placements.iter().map(|own| placement * own * centred).collect();
+                    let name = uri::shown(&content.uri);
+                    let instances = columns.zip(instance_rows).map_or(Vec::new(), |(columns, rows)| {
+                        let feature = |row| feature_table::feature(format!("{name}#{row}").into(), columns.row(row));
+                        rows.into_iter().map(feature).collect()
+                    });
+                    let copies = own.models.into_iter().filter_map(|model| instantiate(model, &transforms, &instances));
+                    decoded.models.extend(copies);
                 }
                 Piece::Points(table) => {
-                    decoded.points.extend(table.points()?.into_iter().map(|point| apply(&how.placement, point)));
+                    decoded.points.extend(table.points()?.into_iter().map(|point| apply(placement, point)));
                 }
                 Piece::Unknown => decoded.left_out = Some("content of a kind that an extension defines"),
             }
@@ -194,18 +194,18 @@ fn read(
     bytes: &[u8],
     name: &str,
     resolve: gltf::Resolve,
-    columns: &Columns,
-    how: &Decoding,
+    columns: Option<&Columns>,
+    options: &ReadOptions,
+    sink: &dyn Sink,
 ) -> Result<(Decoded, Point)> {
-    let held = Held { sink: how.sink, batches: Mutex::default(), skips: OnceLock::new() };
-    let options = ReadOptions { features: how.options.features || !columns.is_empty(), ..how.options.clone() };
+    let held = Held { sink, batches: Mutex::default(), skips: OnceLock::new() };
+    let options = ReadOptions { features: options.features || columns.is_some(), ..options.clone() };
     let declared = gltf::read_bytes(bytes, name, resolve, &options, &held)?;
     let mut batches = held.batches.into_inner().expect("nothing panics under this lock");
     batches.sort_by_key(|(ordinal, _)| *ordinal);
     let mut models: Vec<Model> = batches.into_iter().map(|(_, model)| model).collect();
-    models.iter_mut().flat_map(|model| &mut model.features).for_each(|feature| describe(feature, columns));
-    if columns.has_hierarchy {
-        how.sink.warn(Warning::new("attributes-skipped", "attributes in a batch table's hierarchy are left out"));
+    if let Some(columns) = columns {
+        models.iter_mut().flat_map(|model| &mut model.features).for_each(|feature| describe(feature, columns));
     }
     Ok((
         Decoded { models, points: Vec::new(), left_out: held.skips.into_inner() },
@@ -216,12 +216,7 @@ fn read(
 /// Gives a feature its row. The glTF reader ends the id of each with `#` and its batch id.
 fn describe(feature: &mut Feature, columns: &Columns) {
     if let Some(batch_id) = feature.id.rsplit_once('#').and_then(|(_, number)| number.parse::<u32>().ok()) {
-        let mut row = columns.row(batch_id as usize);
-        if let Some(id) = row.get("id").and_then(Value::as_str) {
-            feature.id = id.into();
-            row.shift_remove("id");
-        }
-        feature.attributes = Value::from(row).to_string().into();
+        *feature = feature_table::feature(feature.id.clone(), columns.row(batch_id as usize));
     }
 }
 
@@ -236,14 +231,19 @@ pub fn apply(transform: &Transform, [x, y, z]: Point) -> Point {
     [row(0), row(1), row(2)]
 }
 
-fn instantiate(mut model: Model, transforms: &[Transform]) -> Option<Model> {
-    let (last, others) = transforms.split_last()?;
+/// `features` is empty, or has one for each copy.
+fn instantiate(mut model: Model, transforms: &[Transform], features: &[Feature]) -> Option<Model> {
+    let (each, (first, others)) = (model.mesh.triangles.len(), transforms.split_first()?);
     let mut copies = Mesh::default();
     for transform in others {
         copies.append(&transformed(model.mesh.clone(), transform));
     }
-    model.mesh = transformed(model.mesh, last);
+    model.mesh = transformed(model.mesh, first);
     model.mesh.append(&copies);
+    if !features.is_empty() {
+        model.mesh.features = (0..features.len() as u32).flat_map(|copy| std::iter::repeat_n(copy, each)).collect();
+        model.features = features.into();
+    }
     Some(model)
 }
 

@@ -1,4 +1,4 @@
-//! A tileset's full detail, with its textures and batch tables, as the source of a build.
+//! A tileset's full detail, with its textures and attributes, as the source of a build.
 
 use std::{
     path::Path,
@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
-use super::{HandoverKind, Tileset, content::Decoding, store::Store, uri};
+use super::{HandoverKind, Tileset, store::Store, uri};
 use crate::{
     Warning,
     formats::{ReadOptions, Sink, source::BATCH_TRIANGLES},
@@ -31,9 +31,9 @@ pub fn read(path: &Path, options: &ReadOptions, sink: &dyn Sink) -> Result<Decla
     let tiles = tileset.full_detail().into_iter().map(|id| &tileset.tiles[id]);
     let contents: Vec<_> = tiles.flat_map(|tile| tile.contents.iter().map(move |content| (tile, content))).collect();
     let (incomplete, off_earth) = (AtomicU64::new(0), AtomicU64::new(0));
+    let options = &ReadOptions { attributes: !options.geometry_only, ..options.clone() };
     let outcomes = contents.par_iter().enumerate().map(|(index, (tile, content))| {
-        let how = Decoding { placement: *tile.transform, options, with_attributes: !options.geometry_only, sink };
-        let decoded = (tileset.decode_as(tile, content, &how))
+        let decoded = (tileset.decode(tile, content, &tile.transform, options, sink))
             .with_context(|| format!("{}: cannot read {}", path.display(), uri::shown(&content.uri)))?;
         incomplete.fetch_add((decoded.left_out.is_some() || !decoded.points.is_empty()).into(), Ordering::Relaxed);
         let first = decoded.models.iter().find_map(|model| model.mesh.positions.first());

@@ -1,12 +1,12 @@
 //! CityJSON, from the file to a tile's feature table.
 
-use std::fs;
+use std::{collections::BTreeMap, fs};
 
 use nalgebra::Vector3;
 use serde_json::{Value, json};
 use truetile::{
     formats::{
-        ReadOptions,
+        ReadOptions, Sink,
         source::{self, Loaded},
     },
     geometry::{Aabb, AlphaMode, Model, Wrap},
@@ -190,6 +190,54 @@ fn a_part_is_picked_with_its_buildings_id_and_attributes() {
         "listed": true, "name": "Café \"De Hoek\"", "rooms": { "a b": [1, 2] }, "species": null,
     });
     assert_eq!(picked, expected);
+}
+
+/// The id and attributes of each feature in a tileset's full detail.
+fn features_in(scratch: &Scratch, tileset: &str) -> BTreeMap<String, Value> {
+    let read = |sink: &dyn Sink| truetile::tileset::source::read(&scratch.path(tileset), &ReadOptions::default(), sink);
+    let features = source::Collector::gather(read).unwrap().model.features;
+    features
+        .iter()
+        .map(|feature| (feature.id.to_string(), serde_json::from_str(&feature.attributes).unwrap()))
+        .collect()
+}
+
+#[test]
+fn a_tileset_that_is_tiled_afresh_keeps_its_features() {
+    let scratch = Scratch::new();
+    scratch.write("c.json", house().to_string());
+    for content in ["b3dm", "glb"] {
+        scratch.run(&format!("build c.json -o {content} --content {content}")).ok();
+        scratch.run(&format!("build {content} -o again --force")).ok();
+        let features = features_in(&scratch, "again");
+        assert_eq!(features["house-1"]["name"], "Café \"De Hoek\"");
+        assert_eq!(features["house-1"]["year"], 1931);
+        assert!(features.keys().eq(features_in(&scratch, "b3dm").keys()));
+    }
+}
+
+#[test]
+fn each_instance_of_an_i3dm_keeps_its_row() {
+    let scratch = Scratch::new();
+    let table = r#"{"INSTANCES_LENGTH":2,"POSITION":{"byteOffset":0},"BATCH_ID":{"byteOffset":24}}"#;
+    let binary = [bytemuck::cast_slice(&[0f32, 0.0, 0.0, 500.0, 0.0, 0.0]), &[1u8, 0, 0, 0][..]].concat();
+    let (rows, model) =
+        (r#"{"id":["far","near"],"age":[3,9]}"#, fs::read(fixture("formats/shed-meshopt.glb")).unwrap());
+    let body = [table.as_bytes(), &binary, rows.as_bytes(), &model].concat();
+    let header = [1, 32 + body.len(), table.len(), binary.len(), rows.len(), 0, 1].map(|word| word as u32);
+    scratch.write("in/sheds.i3dm", [b"i3dm", bytemuck::cast_slice(&header), &body].concat());
+    let root = json!({ "boundingVolume": { "sphere": [0, 0, 0, 999] }, "geometricError": 0, "content": { "uri": "sheds.i3dm" } });
+    scratch.write(
+        "in/tileset.json",
+        json!({ "asset": { "version": "1.0" }, "geometricError": 9, "root": root }).to_string(),
+    );
+    scratch.run("build in -o out").ok();
+    assert_eq!(json!(features_in(&scratch, "out")), json!({ "far": { "age": 3 }, "near": { "age": 9 } }));
+
+    let read = |sink: &dyn Sink| truetile::tileset::source::read(&scratch.path("out"), &ReadOptions::default(), sink);
+    let model = source::Collector::gather(read).unwrap().model;
+    assert!(triangles_of(&model, "far").all(|[a, ..]| a.x + 81e3 > 400.0));
+    assert_eq!(2 * triangles_of(&model, "far").count(), model.mesh.triangles.len());
 }
 
 #[test]

@@ -1,7 +1,9 @@
-//! The batch table of a b3dm: the attributes of its features.
+//! The batch table of a b3dm or i3dm: the attributes of its features.
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
+
+use crate::formats::feature_table::Component;
 
 #[derive(Clone, Copy, Default)]
 pub struct BatchTable<'a> {
@@ -44,25 +46,9 @@ impl Columns<'_> {
     }
 
     fn binary_value(&self, column: &Value, row: usize) -> Option<Value> {
-        let width = 1 + ["SCALAR", "VEC2", "VEC3", "VEC4"].iter().position(|name| column["type"] == *name)?;
         let values = self.binary.get(column["byteOffset"].as_u64()? as usize..)?;
-        fn at<const SIZE: usize>(values: &[u8], index: usize) -> Option<[u8; SIZE]> {
-            values.as_chunks().0.get(index).copied()
-        }
-        let component = |index: usize| -> Option<Value> {
-            Some(match column["componentType"].as_str()? {
-                "BYTE" => i8::from_le_bytes(at(values, index)?).into(),
-                "UNSIGNED_BYTE" => u8::from_le_bytes(at(values, index)?).into(),
-                "SHORT" => i16::from_le_bytes(at(values, index)?).into(),
-                "UNSIGNED_SHORT" => u16::from_le_bytes(at(values, index)?).into(),
-                "INT" => i32::from_le_bytes(at(values, index)?).into(),
-                "UNSIGNED_INT" => u32::from_le_bytes(at(values, index)?).into(),
-                "FLOAT" => f32::from_le_bytes(at(values, index)?).into(),
-                "DOUBLE" => f64::from_le_bytes(at(values, index)?).into(),
-                _ => return None,
-            })
-        };
-        if width == 1 { component(row) } else { (row * width..(row + 1) * width).map(component).collect() }
+        let width = Component::count_in(column["type"].as_str()?)?;
+        Component::named(column["componentType"].as_str()?)?.element(values, row, width)
     }
 }
 

@@ -35,8 +35,9 @@ pub enum Piece<'a> {
         placements: Vec<Matrix4<f64>>,
         /// What a client holds of the tables.
         table_bytes: u64,
-        /// Empty but for a b3dm.
         batch_table: BatchTable<'a>,
+        /// For an i3dm, each placement's row of the batch table. Otherwise the vertices name their rows.
+        instance_rows: Option<Vec<usize>>,
     },
     Points(FeatureTable<'a>),
     /// Content that may well be valid, but is not read here.
@@ -111,6 +112,7 @@ fn gather<'a>(bytes: &'a [u8], nesting: u32, found: &mut Vec<Piece<'a>>) -> Resu
         placements: vec![Matrix4::identity()],
         table_bytes: 0,
         batch_table: BatchTable::default(),
+        instance_rows: None,
     };
     match identify(bytes, bytes.len() as u64)? {
         Kind::Json if is_geojson(bytes) => found.push(Piece::Unknown),
@@ -164,8 +166,7 @@ fn with_tables(bytes: &[u8], kind: Kind) -> Result<Piece<'_>> {
     let (binary, rest) = rest.split_at(sections[1]);
     let (batch_json, rest) = rest.split_at(sections[2]);
     let (batch_binary, body) = rest.split_at(sections[3]);
-    let batch_table =
-        if kind == Kind::B3dm { BatchTable { json: batch_json, binary: batch_binary } } else { BatchTable::default() };
+    let batch_table = BatchTable { json: batch_json, binary: batch_binary };
     let table = FeatureTable::parse(json, binary)?;
     let (gltf, placements) = match kind {
         Kind::Pnts => return Ok(Piece::Points(table)),
@@ -176,7 +177,9 @@ fn with_tables(bytes: &[u8], kind: Kind) -> Result<Piece<'_>> {
         Kind::I3dm => (Gltf::Embedded(body), instances::placements(&table)?),
         _ => (Gltf::Embedded(body), vec![Matrix4::new_translation(&table.centre()?)]),
     };
-    Ok(Piece::Model { gltf, placements, table_bytes: (sections[1] + sections[3]) as u64, batch_table })
+    let instance_rows = (kind == Kind::I3dm).then(|| table.batch_ids(placements.len())).transpose()?;
+    let table_bytes = (sections[1] + sections[3]) as u64;
+    Ok(Piece::Model { gltf, placements, table_bytes, batch_table, instance_rows })
 }
 
 #[cfg(test)]

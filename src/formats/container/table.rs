@@ -5,7 +5,7 @@ use draco_core::{DecoderBuffer, PointCloud, PointCloudDecoder};
 use nalgebra::Vector3;
 use serde_json::Value;
 
-use crate::geometry::Point;
+use crate::{formats::feature_table::Component, geometry::Point};
 
 pub struct FeatureTable<'a> {
     json: Value,
@@ -60,6 +60,17 @@ impl<'a> FeatureTable<'a> {
         let count = self.rows(name, 1, |bytes| u32::from_le_bytes(bytes).into())?;
         let [count] = count.with_context(|| format!("its feature table has no {name}"))?[0];
         Ok(count as u32 as usize)
+    }
+
+    /// For each of `count` instances, its row of the batch table.
+    pub(super) fn batch_ids(&self, count: usize) -> Result<Vec<usize>> {
+        let stated = &self.json["BATCH_ID"];
+        let id = |index: usize| {
+            let Some(offset) = stated["byteOffset"].as_u64() else { return Some(index) };
+            let component = Component::named(stated["componentType"].as_str().unwrap_or("UNSIGNED_SHORT"))?;
+            Some(component.at(self.binary.get(offset as usize..)?, index)?.as_u64()? as usize)
+        };
+        (0..count).map(id).collect::<Option<_>>().with_context(|| format!("its feature table lacks {count} batch ids"))
     }
 
     fn vector(&self, name: &str) -> Result<Option<Vector3<f64>>> {

@@ -4,16 +4,30 @@
 //! `attribute_`. An integer that a JavaScript number cannot hold is written as a string of its digits.
 
 mod columns;
+mod component;
+mod property_table;
 mod structural;
 
 use columns::{Cell, Table};
+pub use component::Component;
+pub use property_table::PropertyTable;
+use serde_json::{Map, Value};
 pub use structural::structural_metadata;
 
 use crate::geometry::Feature;
 
+/// The feature that a row of someone's table describes. It is called `name` unless the row has an id.
+pub fn feature(name: std::sync::Arc<str>, mut row: Map<String, Value>) -> Feature {
+    let id = row.get(columns::ID).and_then(Value::as_str).map(Into::into);
+    if id.is_some() {
+        row.shift_remove(columns::ID);
+    }
+    Feature { id: id.unwrap_or(name), attributes: Value::from(row).to_string().into() }
+}
+
 /// The JSON section of a b3dm batch table, unpadded. Values keep their JSON types; a missing one is null.
 pub fn batch_table(features: &[Feature]) -> Vec<u8> {
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let quoted = |text: &str| Value::from(text).to_string();
     let column = |name: &str, cells: Vec<String>| format!("{}:[{}]", quoted(name), cells.join(","));
     let mut columns = vec![column(columns::ID, features.iter().map(|feature| quoted(&feature.id)).collect())];
     for (name, values) in Table::of(features).columns {
@@ -25,7 +39,7 @@ pub fn batch_table(features: &[Feature]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

@@ -12,12 +12,13 @@ use super::{
     },
     Unsupported,
     document::Document,
+    features,
     materials::{self, Look},
     primitive::{Piece, Primitive},
     scene::{self, Counts, Instance},
     schema,
 };
-use crate::geometry::Model;
+use crate::{formats::feature_table::PropertyTable, geometry::Model};
 
 /// Instancing lets a small file ask for any amount of work.
 const MAX_TRIANGLES: u64 = u32::MAX as u64;
@@ -42,6 +43,7 @@ struct Reader<'a> {
     document: &'a Document<'a>,
     reading: &'a Reading<'a>,
     looks: BTreeMap<usize, Look>,
+    tables: Vec<PropertyTable>,
 }
 
 pub fn read<'a>(document: &'a Document<'a>, reading: &'a Reading<'a>) -> Result<()> {
@@ -72,7 +74,8 @@ pub fn read<'a>(document: &'a Document<'a>, reading: &'a Reading<'a>) -> Result<
         super::review_extensions(root, reading)?;
     }
     let used = draws.iter().filter_map(|draw| draw.primitive.material).filter(|_| !reading.options.geometry_only);
-    let reader = Reader { document, reading, looks: materials::load(document, used.collect(), reading)? };
+    let looks = materials::load(document, used.collect(), reading)?;
+    let reader = Reader { document, reading, looks, tables: features::tables(document, reading)? };
     // A job has no more batches than triangles, so their ordinals never meet.
     let mut jobs = (0..).map(|job: u64| job << 32).zip(plan(draws));
     let run = |(ordinal, job)| match job {
@@ -105,9 +108,9 @@ fn plan(draws: Vec<Draw>) -> Vec<Job> {
 }
 
 impl<'a> Reader<'a> {
-    fn open(&self, draw: Draw) -> Result<Primitive<'a>> {
+    fn open(&self, draw: Draw) -> Result<Primitive<'a, '_>> {
         let look = draw.primitive.material.and_then(|index| self.looks.get(&index));
-        Primitive::open(self.document, draw.primitive, look.unwrap_or(&Look::default()), self.reading)
+        Primitive::open(self.document, draw.primitive, look.unwrap_or(&Look::default()), &self.tables, self.reading)
     }
 
     fn copies(&self, piece: Piece, instances: &[Instance]) -> impl Iterator<Item = Result<Model>> {

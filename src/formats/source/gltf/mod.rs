@@ -6,6 +6,7 @@ mod accessor;
 mod batches;
 mod compression;
 mod document;
+mod features;
 mod legacy;
 mod materials;
 mod primitive;
@@ -68,7 +69,8 @@ pub type Resolve<'a> = &'a (dyn Fn(&str) -> Result<Vec<u8>> + Sync);
 
 /// Reads a glTF or GLB that is in memory. `name` is for messages.
 ///
-/// With [`ReadOptions::features`], a primitive's own feature ids give features whose id is `name#id`.
+/// With [`ReadOptions::features`], a primitive's own feature ids give features whose id is `name#id`, unless a
+/// property table gives them one.
 pub fn read_bytes(
     bytes: &[u8],
     name: &str,

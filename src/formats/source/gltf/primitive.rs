@@ -13,13 +13,17 @@ use super::{
     accessor::Accessor,
     compression::DracoMesh,
     document::Document,
+    features::FeatureSet,
     materials::Look,
     scene::Counts,
     schema::{self, get, mode},
 };
-use crate::geometry::{AlphaMode, Feature, Material, Mesh, Model, Normal, Point, colour::to_srgb, pack_normal};
+use crate::{
+    formats::feature_table::PropertyTable,
+    geometry::{AlphaMode, Feature, Material, Mesh, Model, NO_FEATURE, Normal, Point, colour::to_srgb, pack_normal},
+};
 
-pub struct Primitive<'a> {
+pub struct Primitive<'a, 't> {
     pub triangles: u32,
     mode: u32,
     indices: Option<Accessor<'a>>,
@@ -27,7 +31,7 @@ pub struct Primitive<'a> {
     normals: Option<Accessor<'a>>,
     colours: Option<Accessor<'a>>,
     uvs: Option<Accessor<'a>>,
-    feature_ids: Option<Accessor<'a>>,
+    features: Option<(Accessor<'a>, FeatureSet<'t>)>,
     material: Material,
 }
 
@@ -39,8 +43,14 @@ pub struct Piece {
     normals: Vec<[f32; 3]>,
 }
 
-impl<'a> Primitive<'a> {
-    pub fn open(document: &Document<'a>, declared: &schema::Primitive, look: &Look, reading: &Reading) -> Result<Self> {
+impl<'a, 't> Primitive<'a, 't> {
+    pub fn open(
+        document: &Document<'a>,
+        declared: &schema::Primitive,
+        look: &Look,
+        tables: &'t [PropertyTable],
+        reading: &Reading,
+    ) -> Result<Self> {
         let accessors = &document.root.accessors;
         let draco = declared.extensions.draco.as_ref().map(|draco| {
             let counted = declared.indices.iter().chain(declared.attributes.get("POSITION"));
@@ -68,7 +78,8 @@ impl<'a> Primitive<'a> {
         let corners = indices.as_ref().unwrap_or(&positions).count;
         let triangles = if draco.is_some() { corners / 3 } else { Counts::of(declared, corners)?.triangles as u32 };
 
-        let (has_look, has_features) = (!reading.options.geometry_only, reading.options.features);
+        let (has_look, set) = (!reading.options.geometry_only, FeatureSet::of(declared, tables, reading)?);
+        let feature_ids = set.as_ref().map(|set| attribute(&set.attribute, true)).transpose()?.flatten();
         let uvs = attribute(&format!("TEXCOORD_{}", look.uv_set), look.is_textured())?;
         reading.skip(Skipped::NoUvs, if look.is_textured() && uvs.is_none() { triangles.into() } else { 0 });
         let material = look.material(uvs.is_some(), declared.attributes.contains_key("NORMAL"));
@@ -84,7 +95,7 @@ impl<'a> Primitive<'a> {
                 colours
             }),
             uvs,
-            feature_ids: attribute("_FEATURE_ID_0", has_features)?.or(attribute("_BATCHID", has_features)?),
+            features: feature_ids.zip(set),
             material,
         })
     }
@@ -105,7 +116,7 @@ impl<'a> Primitive<'a> {
         })
     }
 
-    /// Feature ids that the primitive carries become features named `file#id`.
+    /// `file` names the features that have no id of their own.
     pub fn piece(&self, triangles: Range<u32>, file: &str) -> Result<Piece> {
         let mut corners = self.corners(triangles)?;
         let vertices = compact(&mut corners);
@@ -125,11 +136,13 @@ impl<'a> Primitive<'a> {
             mesh.colours = at_corners(&mesh.triangles, &colours);
         }
         let mut features = Vec::new();
-        if let Some(ids) = &self.feature_ids {
+        if let Some((ids, set)) = &self.features {
             let ids = ids.gather(&vertices, |[id]| id.round() as u32)?;
             mesh.features = mesh.triangles.iter().map(|triangle| ids[triangle[0] as usize]).collect();
-            let feature = |id| Feature { id: format!("{file}#{id}").into(), attributes: "{}".into() };
-            features = compact(&mut mesh.features).into_iter().map(feature).collect();
+            let ids = compact(&mut mesh.features);
+            let blanks = mesh.features.iter_mut().filter(|feature| Some(ids[**feature as usize]) == set.null);
+            blanks.for_each(|feature| *feature = NO_FEATURE);
+            features = ids.into_iter().map(|id| set.feature(file, id)).collect::<Result<_>>()?;
         }
         let normals = self.normals.as_ref().map(|normals| normals.gather(&vertices, |n| n.map(|c| c as f32)));
         let model = Model { mesh, materials: vec![self.material.clone()], features };

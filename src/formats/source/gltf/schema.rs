@@ -48,6 +48,8 @@ objects! {
     pub struct RootExtensions {
         #[serde(rename = "CESIUM_RTC")]
         pub rtc: Option<Rtc>,
+        #[serde(rename = "EXT_structural_metadata")]
+        pub metadata: Value,
     }
 
     pub struct Rtc {
@@ -98,6 +100,18 @@ objects! {
     pub struct PrimitiveExtensions {
         #[serde(rename = "KHR_draco_mesh_compression")]
         pub draco: Option<Draco>,
+        #[serde(rename = "EXT_mesh_features")]
+        pub features: MeshFeatures,
+    }
+
+    pub struct MeshFeatures {
+        pub feature_ids: Vec<FeatureIds>,
+    }
+
+    pub struct FeatureIds {
+        pub attribute: Option<u32>,
+        pub property_table: Option<usize>,
+        pub null_feature_id: Option<u32>,
     }
 
     pub struct Draco {
