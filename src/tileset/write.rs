@@ -5,9 +5,6 @@
 //! only the files on the way to it.
 //! The referring tile repeats the volume and error of the root that it leads to: no client stops there.
 
-use std::{fs, path::Path};
-
-use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
@@ -85,17 +82,6 @@ pub fn documents(tileset: &Tileset, version: &str, extras: &Value) -> Vec<(Strin
     }
     files.reverse();
     files
-}
-
-/// Writes [`documents`] into `folder`, and returns them.
-pub fn to_folder(tileset: &Tileset, version: &str, extras: &Value, folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
-    let documents = documents(tileset, version, extras);
-    for (name, bytes) in &documents {
-        let path = folder.join(name);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, bytes));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(documents)
 }
 
 /// For each tile, whether it is the root of a file.
@@ -179,7 +165,11 @@ mod tests {
     #[test]
     fn a_large_tree_is_split_and_reads_back_the_same() {
         let (built, folder) = (quadtree(7, ""), tempfile::tempdir().unwrap());
-        let files = to_folder(&built, "1.1", &Value::Null, folder.path()).unwrap();
+        let files = documents(&built, "1.1", &Value::Null);
+        for (name, bytes) in &files {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(&path, bytes)).unwrap();
+        }
         assert_eq!(files.len(), 17);
         let read = Tileset::open(folder.path()).unwrap();
         assert!(read.faults.is_empty());
