@@ -56,7 +56,7 @@ pub struct Scratch {
     folder: PathBuf,
 }
 
-/// A job that is running. Its file holds its blobs, then its result, then a [`Trailer`].
+/// A job that is running. Its file holds its blobs, then its result, then a `Trailer`.
 pub struct Job<'a> {
     scratch: &'a Scratch,
     key: Key,
