@@ -14,6 +14,9 @@ use super::{
     tile::{Frontier, Tiler, needs_parent},
 };
 
+/// More would keep more half-built parents and texture pages in memory, and the root has about this many children.
+const MOST_FRONTS: usize = 4;
+
 /// Builds the subtrees of the plan under `tops`, reusing every job that has finished before.
 ///
 /// Returns the frontier of the plan's root, if that is among them.
@@ -31,6 +34,9 @@ pub fn run(
             _ => starts.push(index),
         }
     }
+    // Threads start in different parts of the tree, so that each has upper tiles of its own to finish with.
+    let part = starts.len().div_ceil(rayon::current_num_threads().min(MOST_FRONTS)).max(1);
+    let starts: Vec<usize> = (0..part).flat_map(|turn| starts.iter().skip(turn).step_by(part)).copied().collect();
     progress.set_length(starts.iter().map(|&index| plan.nodes[index].load.triangles).sum());
 
     let waiting: Mutex<FxHashMap<usize, Frontier>> = Mutex::default();
