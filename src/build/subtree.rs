@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     formats::content::EXACT_SPAN,
-    geometry::{Aabb, LatticePoint, Model, VertexIndex, connected},
+    geometry::{Aabb, LatticePoint, Model, VertexIndex, adjacency, connected},
     lod::{
         partition::{self, Item, Load},
-        seams::{self, Seam},
+        seams::Seam,
     },
 };
 
@@ -27,7 +27,7 @@ pub fn build(job: &Job, tiler: &Tiler, own: &[Piece], halo: &[Piece]) -> Result<
     let has_source_normals = !model.mesh.normals.is_empty();
     add_halo(job, &mut model, index, halo)?;
     add_normals(&mut model, 0);
-    let uses = seams::uses(&model.mesh);
+    let uses = adjacency::uses(&model.mesh.triangles, model.mesh.positions.len());
     Subtree { job, tiler, model, uses, has_source_normals }.divide(triangles)
 }
 

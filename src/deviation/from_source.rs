@@ -227,7 +227,9 @@ impl Proof<'_> {
 
     /// Settles what a certified node can, and returns the regions that stay in doubt.
     fn vouch(&self, visit: &Visit, certificate: Certificate, bound: &mut Bound) -> Result<Arc<[Aabb]>> {
-        if !self.can_vouch(visit.task.node, bound.limit())? {
+        // Thinned foliage leaves doubts all over, and its leaves settle them by size sooner than by distance.
+        let is_thinned = certificate.drops_parts && visit.surface.is_loose();
+        if is_thinned || !self.can_vouch(visit.task.node, bound.limit())? {
             return Ok(visit.task.regions.clone());
         }
         let doubtful = bound.sift(&visit.estimates);

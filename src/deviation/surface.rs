@@ -81,6 +81,11 @@ impl Surface {
         self.bvh.sorted().triangles.len()
     }
 
+    /// Whether most triangles share no vertex, as in foliage.
+    pub(super) fn is_loose(&self) -> bool {
+        self.bvh.sorted().positions.len() > 5 * self.triangles() / 2
+    }
+
     /// Includes the adjacency, which is made on first use.
     pub fn heap_bytes(&self) -> usize {
         self.bvh.heap_bytes() + size_of_val(&self.running_area[..]) + self.triangles() * size_of::<[u32; 3]>()

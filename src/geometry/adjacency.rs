@@ -40,6 +40,11 @@ pub fn neighbours(triangles: &[[u32; 3]]) -> Vec<[u32; 3]> {
         left_over.extend_from_slice(&evicted[..count]);
     }
     left_over.extend(waiting.into_iter().filter(|&(key, _)| key != VACANT));
+    if left_over.len() > triangles.len() {
+        // Most are then the edges of separate triangles, which need not be sorted to find that they have no twin.
+        let uses = uses(triangles, triangles.as_flattened().iter().max().map_or(0, |&last| last as usize + 1));
+        left_over.retain(|&(key, _)| uses[key as u32 as usize] > 1);
+    }
     left_over.sort_unstable();
     for run in left_over.chunk_by(|a, b| a.0 == b.0) {
         for &[(_, first), (_, second)] in run.as_chunks().0 {
@@ -48,6 +53,13 @@ pub fn neighbours(triangles: &[[u32; 3]]) -> Vec<[u32; 3]> {
         }
     }
     neighbours
+}
+
+/// How many triangles use each of `vertices`.
+pub fn uses(triangles: &[[u32; 3]], vertices: usize) -> Vec<u32> {
+    let mut uses = vec![0; vertices];
+    triangles.as_flattened().iter().for_each(|&vertex| uses[vertex as usize] += 1);
+    uses
 }
 
 #[cfg(test)]

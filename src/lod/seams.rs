@@ -17,15 +17,6 @@ struct SharedVertex {
     uses_anywhere: u32,
 }
 
-/// How many triangles use each vertex.
-pub fn uses<P>(mesh: &Mesh<P>) -> Vec<u32> {
-    let mut uses = vec![0; mesh.positions.len()];
-    for &vertex in mesh.triangles.as_flattened() {
-        uses[vertex as usize] += 1;
-    }
-    uses
-}
-
 impl Seam {
     /// The seam of some triangles of `whole`, which holds every triangle that touches them.
     pub fn of_leaf(whole: &Mesh<LatticePoint>, uses_anywhere: &[u32], triangles: &[u32]) -> Self {
@@ -68,12 +59,13 @@ impl Seam {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::geometry::adjacency::uses;
 
     #[test]
     fn a_vertex_is_locked_until_its_last_triangle_joins() {
         let positions = vec![[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [-1, 1, 0]];
         let fan = Mesh::new(positions, vec![[0, 1, 2], [0, 2, 3], [0, 3, 4]]);
-        let leaves = [0, 1, 2].map(|triangle| Seam::of_leaf(&fan, &uses(&fan), &[triangle]));
+        let leaves = [0, 1, 2].map(|triangle| Seam::of_leaf(&fan, &uses(&fan.triangles, 5), &[triangle]));
         assert_eq!(leaves[0].locks(&fan.positions), [true, false, true, false, false]);
         assert_eq!(Seam::join(&leaves[..2]).locks(&fan.positions), [true, false, false, true, false]);
         assert_eq!(Seam::join(&leaves).locks(&fan.positions), [false; 5]);

@@ -3,11 +3,15 @@
 //! Collapses alone would leave shards, and dropping would leave empty land. Each step has a cost like a collapse's, so
 //! a tower stays a tower. A block has the feature, materials and colours of its largest member.
 
+use fearless_simd::{dispatch, prelude::*};
+
 use super::{cuboid::Cuboid, draft::Draft, parts::Part};
 use crate::geometry::{
     Aabb, LatticePoint, Mesh, Point,
     bvh::Bvh,
-    triangle::{Triangle, closest, distance_squared, length, normal, point_at, sub},
+    triangle::{
+        Triangle, distance_squared, distances_squared, gather, length, normal, point_at, simd_level, splat, sub,
+    },
 };
 
 /// Parts become blocks only where a box each would take this share of the budget.
@@ -206,7 +210,7 @@ impl<'a> Blocks<'a> {
             let roof = SHARES.into_iter().flat_map(|u| SHARES.map(|v| [u, v, 1.0]));
             for shares in [[0.0, 0.0, 0.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [1.0, 1.0, 0.0]].into_iter().chain(roof) {
                 let point = cuboid.at(shares);
-                worst = worst.max(members().map(|member| member.outside_squared(point)).fold(f64::MAX, f64::min));
+                worst = raised(worst, members().map(|member| member.outside_squared(point)));
                 if cost(worst) >= enough {
                     break;
                 }
@@ -284,16 +288,29 @@ fn mismatch(cuboid: &Cuboid, triangles: &[Triangle]) -> f64 {
     let mut worst = points.map(|point| cuboid.distance_squared(point)).fold(0.0, f64::max);
     let roof = [0.0, 1.0, 0.5].into_iter().flat_map(|u| [0.0, 1.0, 0.5].map(|v| cuboid.at([u, v, 1.0])));
     for point in roof.chain(cuboid.corners().into_iter().take(4)) {
-        let mut nearest = f64::MAX;
-        for &triangle in triangles {
-            nearest = nearest.min(closest(triangle, point).distance_squared);
-            if nearest <= worst {
-                break;
-            }
-        }
-        worst = worst.max(nearest);
+        let to_eight = |eight: &[Triangle]| {
+            dispatch!(simd_level(), simd => {
+                let corners = gather(simd, #[inline(always)] |lane| eight[lane.min(eight.len() - 1)]);
+                distances_squared(simd, corners, splat(simd, point)).reduce_min()
+            })
+        };
+        // Roofs tend to come last.
+        worst = raised(worst, triangles.rchunks(8).map(to_eight));
     }
     worst
+}
+
+/// `worst`, or the least of `distances` if that is more. It takes no more of them than it needs.
+#[inline]
+fn raised(worst: f64, distances: impl Iterator<Item = f64>) -> f64 {
+    let mut least = f64::MAX;
+    for distance in distances {
+        if distance <= worst {
+            return worst;
+        }
+        least = if distance < least { distance } else { least };
+    }
+    least
 }
 
 /// For each building, the nearest few within about its own size.

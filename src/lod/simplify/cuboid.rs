@@ -46,7 +46,8 @@ impl Cuboid {
     /// The squared distance from a point to the solid box.
     pub fn outside_squared(&self, point: Point) -> f64 {
         let (Aabb { min, max }, point) = (self.bounds, into_axes(self.heading, point));
-        (0..3).map(|i| (min[i] - point[i]).max(point[i] - max[i]).max(0.0)).map(|gap| gap * gap).sum()
+        let larger = |a: f64, b: f64| if a > b { a } else { b };
+        (0..3).map(|i| larger(larger(min[i] - point[i], point[i] - max[i]), 0.0)).map(|gap| gap * gap).sum()
     }
 
     /// The squared distance from a point, inside or out, to the faces that are drawn.
