@@ -5,6 +5,7 @@ Needs about 30 GB of disk. Name parts to run only those: large, update, serial.
 
 from __future__ import annotations
 
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -40,7 +41,7 @@ def write_block(folder: Path, side: int, x: int, y: int, seed: int) -> None:
     write_ply(folder / f"{x}-{y}.ply", *terrain(side, side, (side * x, side * y), seed))
 
 
-def hundred_blocks(side: int = BLOCK_SIDES[0]) -> Path:
+def hundred_blocks(side: int) -> Path:
     def make(folder: Path) -> None:
         folder.mkdir()
         for block in range(100):
@@ -69,10 +70,12 @@ def update(scratch: Path) -> None:
 def serial(scratch: Path) -> None:
     """Run each job of a plan for 100 workers alone: a stage takes as long as its slowest job."""
     work, workers = scratch / "flow", 100
-    whole = timed(TRUETILE, "build", hundred_blocks(), "-o", scratch / "whole")
-    run(TRUETILE, "plan", hundred_blocks(), "-o", scratch / "planned", "--work", work, "--jobs", workers)
+    blocks = hundred_blocks(BLOCK_SIDES[-1])
+    whole = timed(TRUETILE, "build", blocks, "-o", scratch / "whole")
+    run(TRUETILE, "plan", blocks, "-o", scratch / "planned", "--work", work, "--jobs", workers)
     rows = []
-    for stage, jobs in [("read", workers), ("bin", workers), ("divide", 1), ("tile", workers), ("publish", 1)]:
+    stages = {"read": workers, "bin": workers, "divide": 1, "tile": workers, "join": math.isqrt(workers), "publish": 1}
+    for stage, jobs in stages.items():
         times = [timed(TRUETILE, "job", work, stage, share).wall_s for share in range(jobs)]
         rows.append((stage, jobs, sum(times), max(times)))
     print_table(["Stage", "Jobs", "Total s", "Slowest s"], rows)

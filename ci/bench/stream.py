@@ -1,6 +1,6 @@
-"""Measures `truetile stream`: its speed, what prefetch gains on a town, and how its timing compares with a browser's.
+"""Measures `truetile stream`: its speed, what prefetch and effort gain, and how its timing compares with a browser's.
 
-`--only speed|prefetch|browser` runs one part. The browser part needs Chromium and an idle machine.
+`--only speed|effort|prefetch|browser` runs one part. The browser part needs Chromium and an idle machine.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 
 import meshes
 from checks.pages import DRIVER, viewer
-from common import TRUETILE, Arg, expect, print_table, run, timed
+from common import CORPUS, TRUETILE, Arg, expect, print_table, run, timed
 
 CLIENTS = ["cesiumjs", "three", "basic"]
 
@@ -78,6 +78,24 @@ def speed() -> None:
     )
 
 
+def effort() -> None:
+    """Bytes that CesiumJS would fetch on one orbit, when it holds the error to a pixel or two."""
+    sources = {"dragon": CORPUS / "scans/stanford-dragon/dragon_vrip_res2.ply", "terrain": meshes.srtm_ply()}
+    flight: list[Arg] = ["--flight", "orbit", "--bandwidth", 1000, "--prefetch", "off"]
+    rows = []
+    for name, source in sources.items():
+        with tempfile.TemporaryDirectory() as folder:
+            builds = [Path(folder) / level for level in ("normal", "high")]
+            for out in builds:
+                run(TRUETILE, "build", source, "-o", out, "--max-triangles", 4000, "--effort", out.name)
+            for pixels in (1, 2):
+                normal, high = (
+                    stream(out, *flight, "--threshold", pixels)["runs"][0]["received_bytes"] for out in builds
+                )
+                rows.append([name, pixels, normal / 1e6, high / 1e6, f"{1 - high / normal:.0%}"])
+    print_table(["Source", "Threshold", "Normal, MB", "High, MB", "Saved"], rows)
+
+
 def build_town(scratch: Path) -> Path:
     run(TRUETILE, "build", meshes.town_obj(), "-o", scratch / "town")
     return scratch / "town"
@@ -117,11 +135,13 @@ def browser(town: Path, scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "prefetch", "browser"])
+    parser.add_argument("--only", choices=["speed", "effort", "prefetch", "browser"])
     only = parser.parse_args().only
     if only in (None, "speed"):
         speed()
-    if only == "speed":
+    if only in (None, "effort"):
+        effort()
+    if only in ("speed", "effort"):
         return
     with tempfile.TemporaryDirectory() as folder:
         town = build_town(Path(folder))

@@ -41,6 +41,8 @@ pub struct Workflow {
     shares: usize,
     /// Jobs in the reading stage, which cannot be more than the sources.
     read_shares: usize,
+    /// Jobs in the joining stage. The square root leaves each about as many tiles as the last stage has.
+    join_shares: usize,
     threads: usize,
     memory: Memory,
 }
@@ -52,6 +54,8 @@ pub enum Stage {
     /// One job: divides bins that are too full, so that the next stage's workers do not each do it.
     Divide,
     Tile,
+    /// Fewer jobs: builds the levels above those subtrees, which would otherwise all wait for the last job.
+    Join,
     /// One job: builds the top tiles and publishes.
     Publish,
 }
@@ -72,6 +76,7 @@ impl Workflow {
             generator: Generator::current(),
             executable: std::env::current_exe()?,
             read_shares: shares.min(recipe.meshes.len()),
+            join_shares: shares.isqrt(),
             output: output.destination().into(),
             force: output.is_forced(),
             recipe,
@@ -83,7 +88,7 @@ impl Workflow {
     }
 
     pub fn jobs(&self) -> usize {
-        self.read_shares + 2 * self.shares + 2
+        self.read_shares + 2 * self.shares + self.join_shares + 2
     }
 
     /// Writes the workflow into `work`, and returns the Snakefile's path.
@@ -112,7 +117,8 @@ impl Workflow {
     /// Runs one job. The last stage returns what it published.
     pub fn run(&self, work: &Path, stage: Stage, share: usize) -> Result<Option<Staged>> {
         ensure!(self.generator == Generator::current(), "another version or platform of truetile wrote this plan");
-        ensure!(share < self.shares, "this plan has {} jobs to a stage", self.shares);
+        let shares = if matches!(stage, Stage::Join) { self.join_shares } else { self.shares };
+        ensure!(share < shares, "this plan has {shares} jobs in that stage");
         let resources = Resources { memory: self.memory, work: Some(work.into()), progress: ProgressBar::hidden() };
         let build = Build { recipe: &self.recipe, root: &self.root, frame: None, resources: &resources };
         let scratch = Scratch::open(work)?;
@@ -124,11 +130,11 @@ impl Workflow {
                 }
                 Stage::Bin => drop(ingest()?.bin(&build, &scratch, |job| job % self.shares == share)?),
                 Stage::Divide => drop(build.plan(&ingest()?, &scratch)?),
-                Stage::Tile => {
+                Stage::Tile | Stage::Join => {
                     let ingest = ingest()?;
                     let (plan, images) = (build.plan(&ingest, &scratch)?, Images::of(&scratch, ingest.sources()));
                     let tiler = build.tiler(&ingest, &images, &scratch);
-                    schedule::run(&plan, &plan.shares(self.shares)[share], &scratch, &tiler, &resources.progress)?;
+                    schedule::run(&plan, &plan.shares(shares)[share], &scratch, &tiler, &resources.progress)?;
                 }
                 Stage::Publish => {
                     let output = Output::open(&self.output, self.force)?;

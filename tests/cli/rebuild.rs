@@ -130,8 +130,8 @@ fn only_source_date_epoch_puts_a_time_in_the_manifest() {
 #[test]
 fn the_jobs_of_a_plan_build_the_same_tileset() {
     let scratch = project();
-    scratch.run("plan project/blocks -o project/planned --max-triangles 700 --work flow --jobs 2").ok().says("8 jobs");
-    for job in ["read 1", "read 0", "bin 1", "bin 0", "divide 0", "tile 0", "tile 1", "tile 0", "publish 0"] {
+    scratch.run("plan project/blocks -o project/planned --max-triangles 700 --work flow --jobs 2").ok().says("9 jobs");
+    for job in ["read 1", "read 0", "bin 1", "bin 0", "divide 0", "tile 0", "tile 1", "tile 0", "join 0", "publish 0"] {
         scratch.run(&format!("job flow {job}")).ok();
     }
     assert!(scratch.files("project/planned") == scratch.files("project/out"));
